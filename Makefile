@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+NATIVE := $(shell find tutti_native -name '_build.py' -o -name '*.c' -o -name '*.h')
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: qualify test setup setup-vm setup-host lint faults bench clean
+.NOTPARALLEL:
+
+qualify: setup-vm
+	$(BIN)/pytest --vm -m "safe or destructive"
+
+test: setup
+	$(BIN)/python -m tests
+
+faults: setup-vm
+	$(BIN)/python -m tests.faults
+
+bench: setup
+	$(BIN)/python -m benchmarks
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Everything, for working on the project.
+setup: $(VENV)/.dev
+	$(BIN)/tutti-qual setup --tests
+
+setup-vm: $(VENV)/.base
+	$(BIN)/tutti-qual setup
+
+# Only what qualifying this machine's own drives needs.
+setup-host: $(VENV)/.base
+	$(BIN)/tutti-qual setup --no-vm
+
+$(BIN)/pip:
+	@command -v gcc >/dev/null && $(PYTHON) -c 'import ensurepip, os, sysconfig; \
+		os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null || { \
+		$(SUDO) apt-get -q update; \
+		$(SUDO) apt-get -q install -y --no-install-recommends gcc python3-dev python3-venv; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.base
+	$(BIN)/pip install --quiet --editable '.[dev,cuda]'
+	@touch $@
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info tutti_native/*/*.so
