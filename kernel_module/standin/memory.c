@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: GPL-2.0
+/* /dev/tutti_standin_gpu: allocating and mapping the BAR. */
+#include <linux/bitmap.h>
+#include <linux/miscdevice.h>
+#include <linux/mm.h>
+#include <linux/mman.h>
+#include <linux/module.h>
+#include <linux/pci.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "probed.h"
+#include "standin.h"
+
+#define IVSHMEM_VENDOR 0x1af4
+#define IVSHMEM_DEVICE 0x1110
+#define IVSHMEM_BAR 2
+
+static struct pci_dev *gpu;
+static DEFINE_SPINLOCK(blocks_lock); /* for the bitmap and each file's list */
+static unsigned long *used_pages;
+static unsigned long nr_pages;
+static u64 nr_blocks;
+
+static void block_release(struct kref *ref)
+{
+	struct standin_block *block = container_of(ref, struct standin_block, ref);
+
+	spin_lock(&blocks_lock);
+	bitmap_clear(used_pages, block->offset / STANDIN_PAGE_SIZE,
+		     block->size / STANDIN_PAGE_SIZE);
+	spin_unlock(&blocks_lock);
+	kfree(block);
+}
+
+void standin_block_put(struct standin_block *block)
+{
+	kref_put(&block->ref, block_release);
+}
+
+/* Returns a reference to the file's block at @offset; with @unlink, the handle's own. */
+static struct standin_block *block_find(struct file *filp, u64 offset, bool unlink)
+{
+	struct list_head *blocks = filp->private_data;
+	struct standin_block *block, *found = NULL;
+
+	spin_lock(&blocks_lock);
+	list_for_each_entry(block, blocks, link)
+		if (block->offset == offset)
+			found = block;
+	if (found && unlink) {
+		list_del(&found->link);
+		nr_blocks--;
+	} else if (found) {
+		kref_get(&found->ref);
+	}
+	spin_unlock(&blocks_lock);
+	return found;
+}
+
+static int block_revoke(struct file *filp, u64 offset, bool free)
+{
+	struct standin_block *block = block_find(filp, offset, free);
+
+	if (!block)
+		return -EINVAL;
+	standin_revoke(block);
+	standin_block_put(block);
+	return 0;
+}
+
+static int block_alloc(struct file *filp, struct standin_alloc __user *arg)
+{
+	struct standin_alloc request;
+	struct standin_block *block;
+	unsigned long first, count;
+
+	if (copy_from_user(&request, arg, sizeof(request)))
+		return -EFAULT;
+	if (!request.size || request.size % STANDIN_PAGE_SIZE)
+		return -EINVAL;
+	count = request.size / STANDIN_PAGE_SIZE;
+	block = count <= nr_pages ? kzalloc(sizeof(*block), GFP_KERNEL) : NULL;
+	if (!block)
+		return -ENOMEM;
+	kref_init(&block->ref);
+	block->size = request.size;
+
+	spin_lock(&blocks_lock);
+	first = bitmap_find_next_zero_area(used_pages, nr_pages, 0, count, 0);
+	if (first + count > nr_pages) {
+		spin_unlock(&blocks_lock);
+		kfree(block);
+		return -ENOMEM;
+	}
+	bitmap_set(used_pages, first, count);
+	request.offset = block->offset = first * STANDIN_PAGE_SIZE;
+	list_add(&block->link, filp->private_data);
+	nr_blocks++;
+	spin_unlock(&blocks_lock);
+
+	request.physical = pci_resource_start(gpu, IVSHMEM_BAR) + request.offset;
+	if (!copy_to_user(arg, &request, sizeof(request)))
+		return 0;
+	block_revoke(filp, request.offset, true);
+	return -EFAULT;
+}
+
+static long standin_ioctl(struct file *filp, unsigned int cmd, unsigned long address)
+{
+	void __user *arg = (void __user *)address;
+	struct standin_counters counters;
+	u64 offset;
+
+	switch (cmd) {
+	case STANDIN_ALLOC:
+		return block_alloc(filp, arg);
+	case STANDIN_REVOKE:
+	case STANDIN_FREE:
+		if (get_user(offset, (u64 __user *)arg))
+			return -EFAULT;
+		return block_revoke(filp, offset, cmd == STANDIN_FREE);
+	case STANDIN_COUNTERS:
+		mutex_lock(&standin_lock);
+		counters = standin_counters;
+		mutex_unlock(&standin_lock);
+		counters.allocations = READ_ONCE(nr_blocks);
+		counters.bar_size = nr_pages * STANDIN_PAGE_SIZE;
+		return copy_to_user(arg, &counters, sizeof(counters)) ? -EFAULT : 0;
+	default:
+		return -ENOTTY;
+	}
+}
+
+static void vma_open(struct vm_area_struct *vma)
+{
+	kref_get(&((struct standin_block *)vma->vm_private_data)->ref);
+}
+
+static void vma_close(struct vm_area_struct *vma)
+{
+	standin_block_put(vma->vm_private_data);
+}
+
+static const struct vm_operations_struct vma_ops = { .open = vma_open, .close = vma_close };
+
+/* The block that the calling process has mapped over the whole range, unless it is revoked. */
+struct standin_block *standin_block_at(u64 vaddr, u64 size, u64 *physical)
+{
+	struct standin_block *block = NULL;
+	struct vm_area_struct *vma;
+
+	if (!current->mm)
+		return NULL;
+	mmap_read_lock(current->mm);
+	vma = find_vma(current->mm, vaddr);
+	if (vma && vma->vm_ops == &vma_ops && vaddr >= vma->vm_start &&
+	    size <= vma->vm_end - vaddr) {
+		*physical = pci_resource_start(gpu, IVSHMEM_BAR) + PFN_PHYS(vma->vm_pgoff) + vaddr -
+			    vma->vm_start;
+		block = vma->vm_private_data;
+		if (block->revoked || *physical % STANDIN_PAGE_SIZE)
+			block = NULL;
+		else
+			kref_get(&block->ref);
+	}
+	mmap_read_unlock(current->mm);
+	return block;
+}
+
+static int standin_mmap(struct file *filp, struct vm_area_struct *vma)
+{
+	struct standin_block *block = block_find(filp, PFN_PHYS(vma->vm_pgoff), false);
+	unsigned long length = vma->vm_end - vma->vm_start;
+	int error = -EINVAL;
+
+	if (!block)
+		return error;
+	vma->vm_page_prot = pgprot_noncached(vma->vm_page_prot);
+	if (length <= block->size && (vma->vm_flags & VM_SHARED))
+		error = io_remap_pfn_range(
+			vma, vma->vm_start,
+			PHYS_PFN(pci_resource_start(gpu, IVSHMEM_BAR) + block->offset), length,
+			vma->vm_page_prot);
+	if (error) {
+		standin_block_put(block);
+		return error;
+	}
+	vma->vm_private_data = block;
+	vma->vm_ops = &vma_ops;
+	return 0;
+}
+
+static unsigned long standin_place(struct file *filp, unsigned long hint, unsigned long length,
+				   unsigned long pgoff, unsigned long flags)
+{
+	unsigned long address;
+
+	if (flags & MAP_FIXED)
+		return hint % STANDIN_PAGE_SIZE ? -EINVAL : hint;
+	length += STANDIN_PAGE_SIZE;
+#if defined(HAVE_UNMAPPED_AREA_IN_MM)
+	address = current->mm->get_unmapped_area(filp, 0, length, 0, flags);
+#elif defined(HAVE_UNMAPPED_AREA_OF_MM)
+	address = mm_get_unmapped_area(current->mm, filp, 0, length, 0, flags);
+#else
+	address = mm_get_unmapped_area(filp, 0, length, 0, flags);
+#endif
+	return IS_ERR_VALUE(address) ? address : round_up(address, STANDIN_PAGE_SIZE);
+}
+
+static int standin_open(struct inode *inode, struct file *filp)
+{
+	struct list_head *blocks = kmalloc(sizeof(*blocks), GFP_KERNEL);
+
+	if (!blocks)
+		return -ENOMEM;
+	INIT_LIST_HEAD(blocks);
+	filp->private_data = blocks;
+	return 0;
+}
+
+static int standin_release(struct inode *inode, struct file *filp)
+{
+	struct list_head *blocks = filp->private_data;
+
+	while (!list_empty(blocks))
+		block_revoke(filp, list_first_entry(blocks, struct standin_block, link)->offset,
+			     true);
+	kfree(blocks);
+	return 0;
+}
+
+static const struct file_operations standin_fops = {
+	.owner = THIS_MODULE,
+	.open = standin_open,
+	.release = standin_release,
+	.unlocked_ioctl = standin_ioctl,
+	.mmap = standin_mmap,
+	.get_unmapped_area = standin_place,
+};
+
+static struct miscdevice standin_node = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "tutti_standin_gpu",
+	.fops = &standin_fops,
+};
+
+static int standin_probe(struct pci_dev *pdev, const struct pci_device_id *id)
+{
+	int error;
+
+	if (gpu)
+		return -ENODEV; /* the first one is the GPU */
+	error = pcim_enable_device(pdev);
+	if (error)
+		return error;
+	nr_pages = pci_resource_len(pdev, IVSHMEM_BAR) / STANDIN_PAGE_SIZE;
+	used_pages = devm_kcalloc(&pdev->dev, BITS_TO_LONGS(nr_pages), sizeof(long), GFP_KERNEL);
+	if (!used_pages)
+		return -ENOMEM;
+	gpu = pdev;
+	error = misc_register(&standin_node);
+	if (error)
+		gpu = NULL;
+	return error;
+}
+
+static void standin_remove(struct pci_dev *pdev)
+{
+	misc_deregister(&standin_node);
+	standin_metax_exit();
+	gpu = NULL;
+}
+
+static const struct pci_device_id standin_ids[] = {
+	{ PCI_DEVICE(IVSHMEM_VENDOR, IVSHMEM_DEVICE) },
+	{}
+};
+
+static struct pci_driver standin_driver = {
+	.name = "tutti_standin_gpu",
+	.id_table = standin_ids,
+	.probe = standin_probe,
+	.remove = standin_remove,
+};
+module_pci_driver(standin_driver);
+
+MODULE_DESCRIPTION("Stand-in GPU peer memory over an ivshmem BAR, for virtual machines only");
+MODULE_LICENSE("GPL");

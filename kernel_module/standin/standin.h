@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A stand-in for a GPU driver: memory from an ivshmem BAR, lent out as two vendors would. */
+#ifndef STANDIN_H
+#define STANDIN_H
+
+#include <linux/kref.h>
+#include <linux/list.h>
+#include <linux/mutex.h>
+
+#include "standin_uapi.h"
+
+struct standin_block {
+	struct kref ref; /* the handle, each mapping and each pin */
+	struct list_head link; /* in its file, until FREE */
+	u64 offset, size;
+	bool revoked;
+};
+
+/* The common head of each vendor's pin. */
+struct standin_pin {
+	struct list_head link;
+	struct standin_block *block; /* null once the pin no longer counts */
+	u64 vaddr, physical, size;
+	bool taken_back;
+	void (*take_back)(struct standin_pin *pin); /* also tells the vendors apart */
+};
+
+/*
+ * standin_driver_lock is held across take-back callbacks and taken by every call that a callback
+ * may not make, as a real driver's is. A client that gets its own locking wrong deadlocks here.
+ * standin_lock, inside it, guards the pins and the counters.
+ */
+extern struct mutex standin_driver_lock, standin_lock;
+extern struct list_head standin_pins;
+extern struct standin_counters standin_counters;
+
+/* memory.c */
+struct standin_block *standin_block_at(u64 vaddr, u64 size, u64 *physical);
+void standin_block_put(struct standin_block *block);
+
+/* pins.c */
+int standin_pin_add(struct standin_pin *pin, u64 vaddr, u64 size);
+void standin_pin_retire(struct standin_pin *pin);
+void standin_revoke(struct standin_block *block);
+int standin_misuse(const char *call, const char *what);
+
+/* metax.c */
+void standin_metax_exit(void);
+
+#endif
