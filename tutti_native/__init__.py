@@ -1,0 +1,1 @@
+"""Bindings for snvme, NVMe queues, accelerators and GDS. Usable without pytest."""

@@ -1,0 +1,134 @@
+"""/dev/ssnvmeN: one controller's maps, groups, registers and admin commands."""
+
+import errno
+from typing import NamedTuple
+
+from tutti_native.nvme.status import NvmeError
+from tutti_native.snvme import abi
+from tutti_native.snvme.abi import DEVICE_PAGE, HOST_PAGE, Ioctl, MapKind
+from tutti_native.snvme.bar import Bar0
+from tutti_native.snvme.errors import AbiError, SnvmeError
+from tutti_native.snvme.group import QueueGroup
+from tutti_native.snvme.info import DeviceInfo
+from tutti_native.snvme.mapping import Mapping
+from tutti_native.snvme.memory import HostBuffer
+from tutti_native.snvme.raw import Node
+from tutti_native.waiting import wait_until
+
+
+class AdminResult(NamedTuple):
+    dw0: int
+    dw1: int
+    status: int
+
+
+class Device(Node):
+    """One open file of a controller's node. Closing it releases all that was made through it."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__(f"{abi.NODE_PREFIX}{index}")
+        self.index = index
+
+    def info(self) -> DeviceInfo:
+        """GET_DEV_INFO, once and unjudged."""
+        argument = abi.new("nvm_ioctl_dev")
+        self.call(Ioctl.GET_DEV_INFO, argument)
+        return DeviceInfo.parse(argument)
+
+    def wait_ready(self, timeout: float = 60) -> DeviceInfo:
+        """Wait for the start-up that follows a bind, and refuse an unknown ABI."""
+        info = wait_until(self._ready, timeout, f"{self.path} to report an snvme disk")
+        if info.abi_version not in abi.PAIRS_PER_GROUP:
+            raise AbiError(
+                f"{self.path} speaks ABI {info.abi_version}, and tutti-qual speaks 1 and 2. "
+                "Load a module of one of those versions."
+            )
+        return info
+
+    def _ready(self) -> DeviceInfo | None:
+        try:
+            info = self.info()
+        except SnvmeError as error:
+            if error.errno in (errno.EFAULT, errno.ENODEV, errno.EAGAIN, errno.EINTR):
+                return None
+            raise
+        # Some modules answer for a drive that the stock driver holds.
+        return info if info.disk_name.startswith("snvme") else None
+
+    def set_kernel_ioq_cap(self, cap: int) -> None:
+        """Limit the kernel's own I/O queues from the next bind on; 0 lifts the limit."""
+        self.call(Ioctl.SET_KERNEL_IOQ_CAP, abi.u32(cap), cap)
+
+    def create_group(self) -> QueueGroup:
+        return QueueGroup(self)
+
+    def destroy_group(self, group: int) -> None:
+        self.call(Ioctl.DESTROY_QUEUE_GROUP, abi.u32(group), group)
+
+    def map_bar0(self, size: int = 8192, *, writable: bool = False) -> Bar0:
+        return Bar0(self.fd, size, writable=writable)
+
+    def allocate(self, size: int, *, huge: bool = False) -> Mapping:
+        """New host memory as a DATA map. Closing the map frees it."""
+        buffer = HostBuffer(size, huge=huge)
+        try:
+            mapping = self.map_host(buffer.address, -(-size // HOST_PAGE))
+        except BaseException:
+            buffer.close()
+            raise
+        mapping.buffer = buffer
+        return mapping
+
+    def map_host(
+        self, address: int, pages: int, kind: int = MapKind.DATA, group: QueueGroup | int = 0
+    ) -> Mapping:
+        """Pin 4 KiB pages. Close the map from the thread that made it: some modules need that."""
+        return self._map(Ioctl.MAP_HOST_MEMORY, address, pages, kind, group)
+
+    def map_device(
+        self, address: int, pages: int, kind: int = MapKind.DATA, group: QueueGroup | int = 0
+    ) -> Mapping:
+        """Pin 64 KiB pages of GPU memory."""
+        return self._map(Ioctl.MAP_DEVICE_MEMORY, address, pages, kind, group)
+
+    def unmap_host(self, address: int) -> None:
+        self.call(Ioctl.UNMAP_HOST_MEMORY, abi.u64(address), hex(address))
+
+    def unmap_device(self, address: int) -> None:
+        self.call(Ioctl.UNMAP_DEVICE_MEMORY, abi.u64(address), hex(address))
+
+    def _map(
+        self, number: Ioctl, address: int, pages: int, kind: int, group: QueueGroup | int
+    ) -> Mapping:
+        host = number == Ioctl.MAP_HOST_MEMORY
+        group_id = group if isinstance(group, int) else group.id
+        request, received = abi.map_request(address, pages, kind, group_id)
+        self.call(number, request, f"{address:#x}, {pages} pages")
+
+        def unmap() -> None:
+            if self.fd >= 0:
+                (self.unmap_host if host else self.unmap_device)(address)
+
+        page = HOST_PAGE if host else DEVICE_PAGE
+        mapping = Mapping(address - address % page, page, tuple(received), unmap)
+        if 0 in mapping.bus_addresses:
+            # Handing such a page to the drive would aim its DMA at bus address 0.
+            mapping.close()
+            raise AbiError(
+                f"{number.name} on {self.path} succeeded, but gave no bus address for page "
+                f"{mapping.bus_addresses.index(0)} of {pages}"
+            )
+        if isinstance(group, QueueGroup) and kind != MapKind.DATA:
+            group.maps.append(mapping)
+        return mapping
+
+    def admin(self, command: bytes, *, check: bool = True) -> AdminResult:
+        """Send a 64-byte admin command, as `tutti_native.nvme.commands` makes them."""
+        if len(command) != 64:
+            raise ValueError(f"an admin command has 64 bytes, not {len(command)}")
+        argument = abi.new("nvm_ioctl_raw_admin", sqe=command)
+        subject = f"opcode {command[0]:#04x}"
+        self.call(Ioctl.RAW_ADMIN_CMD, argument, subject)
+        if check and argument.nvme_status:
+            raise NvmeError(f"admin {subject} on {self.path}", argument.nvme_status)
+        return AdminResult(argument.result_dw0, argument.result_dw1, argument.nvme_status)

@@ -1,0 +1,101 @@
+"""The VM's stand-in GPU: a PCI BAR whose driver exports both vendors' peer-memory calls."""
+
+import mmap
+from array import array
+from typing import NamedTuple
+
+from tutti_native.nvme.region import PlainRegion, view
+from tutti_native.resource import Resource
+from tutti_native.snvme import abi, raw
+from tutti_native.snvme.abi import DEVICE_PAGE, IN, OUT
+from tutti_native.snvme.memory import round_up
+
+MODULE = "tutti_standin_gpu"
+PATH = f"/dev/{MODULE}"
+
+# As in kernel_module/standin/standin_uapi.h, where every field is a u64.
+ALLOC = abi.number(IN | OUT, ord("G"), 1, 24)
+REVOKE = abi.number(IN, ord("G"), 2, 8)
+FREE = abi.number(IN, ord("G"), 3, 8)
+COUNTERS = abi.number(OUT, ord("G"), 4, 48)
+
+
+class Counters(NamedTuple):
+    """For the whole driver, not one open file."""
+
+    allocations: int
+    pins: int
+    dma_mappings: int  # only the NVIDIA interface makes them
+    take_backs: int  # since load
+    misuse: int  # since load: double or unknown releases, unpinning while DMA-mapped
+    bar_size: int
+
+
+class StandinMemory(Resource):
+    """Zeroed device memory. `address` is the device pointer, and the CPU can reach it too."""
+
+    def __init__(self, gpu: "StandinGpu", size: int) -> None:
+        if size <= 0:
+            raise ValueError(f"device memory needs a positive size, not {size}")
+        self.size = round_up(size, DEVICE_PAGE)
+        self._send = gpu.send
+        _, self._handle, self.physical = self._send(ALLOC, self.size, 0, 0)
+        try:
+            prot = mmap.PROT_READ | mmap.PROT_WRITE
+            self.address = raw.mmap(self.size, prot, mmap.MAP_SHARED, gpu.fd, self._handle)
+        except BaseException:
+            self._send(FREE, self._handle)
+            raise
+        self.view[:] = bytes(self.size)
+
+    @property
+    def pages(self) -> int:
+        return self.size // DEVICE_PAGE
+
+    @property
+    def view(self) -> memoryview:
+        """The bytes, writable. A view must not be used after `close`."""
+        if not self.address:
+            raise ValueError("the device memory is freed")
+        return view(PlainRegion(self.address, self.size, DEVICE_PAGE, ()))
+
+    def revoke(self) -> None:
+        """Take the memory back from whoever pinned it. The CPU can still read it."""
+        self._send(REVOKE, self._handle)
+
+    def close(self) -> None:
+        address, self.address = self.address, 0
+        if address:
+            try:
+                self._send(FREE, self._handle)
+            finally:
+                raw.munmap(address, self.size)
+
+
+class StandinGpu(raw.Node):
+    """An open file of the stand-in. Closing it frees, and so takes back, all its memory."""
+
+    def __init__(self) -> None:
+        super().__init__(PATH)
+        self._memory: list[StandinMemory] = []
+
+    def allocate(self, size: int = DEVICE_PAGE) -> StandinMemory:
+        self._memory.append(StandinMemory(self, size))
+        return self._memory[-1]
+
+    def counters(self) -> Counters:
+        return Counters(*self.send(COUNTERS, *[0] * len(Counters._fields)))
+
+    def send(self, number: int, *fields: int) -> tuple[int, ...]:
+        """One ioctl. Returns its argument's fields as the driver left them."""
+        argument = array("Q", fields)
+        result = self.ioctl(number, argument.buffer_info()[0])
+        result.check(f"ioctl {number:#x}{fields} on {self.path}")
+        return tuple(argument)
+
+    def close(self) -> None:
+        try:
+            while self._memory:
+                self._memory.pop().close()
+        finally:
+            super().close()
