@@ -1,0 +1,1 @@
+"""What only NVIDIA's driver offers: resident kernels, green contexts and tensor maps."""
