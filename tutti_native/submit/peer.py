@@ -1,0 +1,104 @@
+"""A drive behind snvme, with its rings and data in an accelerator's memory."""
+
+import mmap
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from tutti_native.accel import Accelerator, AccelError, Buffer
+from tutti_native.errors import SetupError
+from tutti_native.resource import Resource
+from tutti_native.snvme import Device, MapKind, NotContiguousError, QueueGroup
+from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
+from tutti_native.submit.drive import Allocator, Limits, Rings, device_allocator
+from tutti_native.submit.kernels import MAP_PAGE, whole_pages
+
+# Signatures are sought this near a disk's ends. A pattern there could pass for a short one, and
+# the drive would then look as if it were in use.
+SIGNATURE_MIB = 16
+
+
+class PeerDrive(Resource):
+    """Namespace 1 of a bound `device`, which holds one set of queues at a time."""
+
+    def __init__(
+        self, accel: Accelerator, device: Device, name: str, allocator: Allocator | None = None
+    ) -> None:
+        info = device.info()
+        size = 512 * int(Path("/sys/class/block", info.disk_name, "size").read_text())
+        margin = min(SIGNATURE_MIB, size >> 22) << 20
+        queues = min(len(info.user_qids), info.max_queues_per_group)
+        self.name = name
+        self.limits = Limits(
+            size, info.block_size, info.max_data_size, info.q_depth, queues, info.sgl, margin
+        )
+        self._accel, self._device, self._disk = accel, device, info.disk
+        self._allocator = allocator or device_allocator(accel)
+        with ExitStack() as undo:
+            bar = undo.enter_context(device.map_bar0(info.bar0_size, writable=True))
+            try:
+                self._bar = undo.enter_context(accel.register(bar.address, bar.size, io=True))
+            except AccelError as error:
+                raise SetupError(
+                    f"{accel} cannot reach the doorbells of {name}: {error}. Registering "
+                    "I/O memory needs root, and a GPU driver that allows it."
+                ) from None
+            self._undo = undo.pop_all()
+        accel.own(self)
+
+    def allocate(self, size: int) -> Buffer:
+        return self._allocator(whole_pages(size))
+
+    def allocate_lists(self, size: int) -> Buffer:
+        return self.allocate(size)
+
+    def map(self, memory: Buffer, undo: ExitStack) -> Sequence[int]:
+        mapping = self._device.map_device(memory.address, memory.size // MAP_PAGE)
+        return undo.enter_context(mapping).bus_addresses
+
+    def peek(self, offset: int, size: int) -> bytes:
+        with (
+            open(os.open(self._disk, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as disk,
+            mmap.mmap(-1, size) as aligned,
+        ):
+            return aligned[: os.preadv(disk.fileno(), [aligned], offset)]
+
+    def open_queues(
+        self, count: int, zero: Callable[[Buffer], None], undo: ExitStack
+    ) -> list[Rings]:
+        sq_size, cq_size = (whole_pages(self.limits.depth * each) for each in (SQ_ENTRY, CQ_ENTRY))
+        memory = undo.enter_context(self.allocate(count * (sq_size + cq_size)))
+        zero(memory)
+        # Entered after the memory, so that the queues are deleted before their rings are freed.
+        group = undo.enter_context(self._device.create_group())
+        pairs = [
+            (
+                self._map_ring(memory.part(start, sq_size), MapKind.RING_SQ, group),
+                self._map_ring(memory.part(start + sq_size, cq_size), MapKind.RING_CQ, group),
+            )
+            for start in range(0, memory.size, sq_size + cq_size)
+        ]
+        return [
+            Rings(
+                queue.qid,
+                queue.sq_address,
+                queue.cq_address,
+                self._bar.part(queue.sq_doorbell_offset, 4).address,
+                self._bar.part(queue.cq_doorbell_offset, 4).address,
+            )
+            for queue in group.add_queues(pairs)
+        ]
+
+    def _map_ring(self, ring: Buffer, kind: MapKind, group: QueueGroup) -> int:
+        if not self._device.map_device(ring.address, ring.size // MAP_PAGE, kind, group).contiguous:
+            raise NotContiguousError(
+                f"a ring of {ring.size} bytes in {self._accel}'s memory is not contiguous on the "
+                "bus. Use rings of one device page: --module-param io_queue_depth=1024."
+            )
+        return ring.address
+
+    def close(self) -> None:
+        self._accel.synchronize()
+        self._accel.disown(self)
+        self._undo.close()
