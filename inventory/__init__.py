@@ -1,0 +1,1 @@
+"""Inventory files, their loader, and discovery of what a host has."""

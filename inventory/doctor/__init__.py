@@ -1,0 +1,1 @@
+"""Pre-flight checks of a host. They only read."""

@@ -1,0 +1,84 @@
+"""Reads inventory and waiver files."""
+
+import contextlib
+import difflib
+import gc
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tutti_qual.inventory import fields
+from tutti_qual.inventory.document import Node, parse
+from tutti_qual.inventory.model import Host, Inventory
+from tutti_qual.inventory.schema import read_host, read_waivers
+from tutti_qual.inventory.source import InventoryError, Problem, read_source
+
+__all__ = ["VERSION", "InventoryError", "load_inventory", "load_waivers"]
+
+VERSION = 1
+
+
+def load_inventory(path: Path) -> Inventory:
+    """Raises InventoryError, which names the file and the line."""
+
+    def hosts(node: Node, key: str) -> dict[str, Host]:
+        folder = path.absolute().parent
+        return {n: read_host(n, entry, folder) for n, entry in fields.mapping(node, key).items()}
+
+    with _document(path) as root:
+        if root.is_empty:
+            raise Problem(1, "the file is empty. `tutti-qual discover` drafts an inventory.")
+        return Inventory(_sections(root, "hosts", hosts))
+
+
+def load_waivers(path: Path) -> dict[str, str]:
+    """Test ids with their reasons: the whole file, or under a `waivers` key."""
+    with _document(path) as root:
+        if fields.mapping(root, "a waiver file").keys() & {"waivers", "version", "hosts"}:
+            return _sections(root, "waivers", read_waivers)
+        return read_waivers(root, "a waiver file")
+
+
+@contextlib.contextmanager
+def _document(path: Path) -> Iterator[Node]:
+    # The tree has no cycles, and the collector's passes over it would double the time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield parse(read_source(path))
+    except Problem as problem:
+        raise problem.in_file(path) from None
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _sections(root: Node, main: str, reader: fields.Reader[dict[str, Any]]) -> dict[str, Any]:
+    """Check the file's top level, and read its `main` section."""
+    entries = fields.mapping(root, "the file")
+    # First, since a newer file's keys would otherwise be reported as misspelt.
+    if "version" in entries:
+        _check_version(entries["version"])
+    readers: dict[str, fields.Reader[Any]] = {"version": fields.text, main: reader}
+    kept = {key: node for key, node in entries.items() if not _only_defines(key, node, main)}
+    return dict(fields.record(Node(kept, root.line), "the file", readers).get(main, {}))
+
+
+def _only_defines(key: str, node: Node, main: str) -> bool:
+    """Whether a top-level key is there to hold anchors, as `defaults: &base` is."""
+    if key.startswith(("x-", ".")):
+        return True
+    misspelt = difflib.get_close_matches(key[:80].lower(), ("version", main), cutoff=0.8)
+    return node.anchored and not misspelt
+
+
+def _check_version(node: Node) -> None:
+    version = fields.number(node, "version")
+    if version > VERSION:
+        raise Problem(
+            node.line,
+            f"version {node.value} is newer than this tutti-qual, which reads version {VERSION}. "
+            "Upgrade tutti-qual.",
+        )
+    if version != VERSION:
+        raise Problem(node.line, f"there is no version {node.value}. Write version: {VERSION}.")

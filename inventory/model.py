@@ -1,0 +1,82 @@
+"""What an inventory says, as immutable values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tutti_native.pci import Bdf
+
+
+@dataclass(frozen=True)
+class Limit:
+    min: float | None = None
+    max: float | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    bdf: Bdf
+    serial: str | None = None
+    scratch: bool = False
+    limits: Mapping[str, Limit] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Module:
+    dir: Path | None = None  # prebuilt .ko files; None builds ours
+    params: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int = 0
+    vendor: str | None = None  # cuda, hip, musa, maca or host; None detects it
+
+
+@dataclass(frozen=True)
+class VmDrive:
+    """One of QEMU's NVMe controllers, on a throwaway sparse file."""
+
+    block_size: int = 512
+    size_mib: int = 256
+    namespaces: int = 1
+    multipath: bool = False
+    queues: int = 64
+    vectors: int = 65
+    mdts: int = 7
+    shadow_doorbells: bool = False  # such a drive gets only the tests marked for it
+    fault: str | None = None  # read-error, write-error, stall or lost-writes
+    throttle_iops: int | None = None
+    throttle_mib_s: int | None = None
+    limits: Mapping[str, Limit] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Vm:
+    kernel: str | None = None  # a series, a path or "host"; None is the distribution's own
+    cpus: int = 2
+    memory_mib: int = 1024
+    iommu: bool = False
+    switches: bool = False  # two NUMA nodes, with drives and GPUs behind PCIe switches
+    slub_debug: bool = True  # the kernel checks its heap, which a benchmark cannot afford
+    drives: tuple[VmDrive, ...] = ()  # empty: the built-in set
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    ssh: str | None = None
+    vm: Vm | None = None
+    disposable: bool = False
+    module: Module = Module()
+    gpus: tuple[Gpu, ...] = ()
+    gds_dir: Path | None = None
+    gds_accept_compat: bool = False
+    targets: tuple[Target, ...] = ()
+    limits: Mapping[str, Limit] = field(default_factory=dict)
+    waivers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Inventory:
+    hosts: Mapping[str, Host]

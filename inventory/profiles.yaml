@@ -1,0 +1,19 @@
+# VMs with unusual hardware: pytest --inventory inventory/profiles.yaml --host all
+# A boot costs more than a drive does, so one host carries all the odd controllers.
+version: 1
+hosts:
+  odd-controllers:
+    vm:
+      drives:
+        - {queues: 8}                      # fewer than Tutti's default queue cap of 36
+        - {vectors: 8}                     # fewer MSI-X vectors than queues
+        - {mdts: 2}                        # at most 16 KiB in a command
+        - {namespaces: 2, block_size: 4096}
+
+  # Each drive has its own translation, so a bus address is good for one of them only.
+  iommu:
+    vm:
+      iommu: true
+      drives:
+        - {block_size: 4096}
+        - {block_size: 512}

@@ -1,0 +1,262 @@
+"""What each key of an inventory may hold, and the rules between keys."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from tutti_native.accel.vendors import VENDORS
+from tutti_native.pci import AddressError, Bdf
+from tutti_qual.inventory import fields
+from tutti_qual.inventory.document import Node
+from tutti_qual.inventory.fields import Reader, boolean, choice, integer, shown
+from tutti_qual.inventory.model import Gpu, Host, Limit, Module, Target, Vm, VmDrive
+from tutti_qual.inventory.source import Problem
+
+# A host's name becomes a folder beside these files, and `--host all` means every host.
+_RESERVED_NAMES = ("all", "verdict.json", "index.html", "junit.xml", "measurements.csv")
+_HOST_NAME = re.compile(r"[^\W_][\w.+@-]{0,62}")
+_USER = r"(?:\w[\w.@-]*@)?"
+_SSH = re.compile(
+    rf"{_USER}(?:\w[\w.-]*|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]+)"
+    rf"|ssh://{_USER}(?:\w[\w.-]*|\[[0-9a-f:.]+\])(?::[0-9]{{1,5}})?",
+    re.ASCII | re.IGNORECASE,
+)
+_PARAM_NAME = re.compile(r"[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)
+_PARAM_VALUE = re.compile(r"[^\s\"']+")
+# Older kernels read neither "true" nor "false", and every parameter type reads 1 and 0.
+_PARAM_TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_KERNEL_SERIES = re.compile(r"host|[0-9]+\.[0-9][^/]*")
+
+
+def is_host_name(name: str) -> bool:
+    return bool(_HOST_NAME.fullmatch(name)) and name.lower() not in _RESERVED_NAMES
+
+
+def read_host(name: str, node: Node, folder: Path) -> Host:
+    """One entry under `hosts`. Relative paths start from `folder`."""
+    if not is_host_name(name):
+        raise Problem(
+            node.key_line,
+            f"{shown(name)} cannot be a host name, which also names its report folder. Use up to "
+            "63 letters, digits and . _ + @ -, starting with a letter or digit, "
+            f"and none of: {', '.join(_RESERVED_NAMES)}.",
+        )
+    entries = fields.mapping(node, f"host {name}")
+    path = _path(None if "ssh" in entries and not entries["ssh"].is_empty else folder)
+    readers: dict[str, Reader[Any]] = {
+        "ssh": _ssh,
+        "vm": lambda child, key: _vm(child, key, path),
+        "disposable": boolean,
+        "module": lambda child, key: Module(
+            **fields.record(child, key, {"dir": path, "params": _params})
+        ),
+        "gpus": _gpus,
+        "gds_dir": path,
+        "gds_accept_compat": boolean,
+        "targets": _targets,
+        "limits": _limits,
+        "waivers": read_waivers,
+    }
+    host = Host(name, **fields.record(node, f"host {name}", readers, keep_empty=("ssh", "vm")))
+    if host.vm and host.ssh:
+        raise Problem(entries["vm"].key_line, f"host {name} has both ssh and vm. Keep one.")
+    if host.vm and host.targets:
+        raise Problem(
+            entries["targets"].key_line,
+            f"host {name} is a VM, whose targets are its own drives. List them under vm: drives.",
+        )
+    return host
+
+
+def read_waivers(node: Node, key: str) -> dict[str, str]:
+    return {
+        test: fields.text(reason, f"the reason for waiving {shown(test)}")
+        for test, reason in fields.mapping(node, key).items()
+    }
+
+
+def _ssh(node: Node, key: str) -> str | None:
+    # A blank is refused: a forgotten destination would aim the entry at this machine.
+    if node.is_empty and node.value:
+        return None
+    value = fields.text(node, key)
+    if len(value) > 320 or not _SSH.fullmatch(value):
+        raise Problem(
+            node.line,
+            f"{shown(value)} is not an ssh destination. Write host, user@host or "
+            "ssh://user@host:port, and put any options in ~/.ssh/config.",
+        )
+    return value
+
+
+def _path(folder: Path | None) -> Reader[Path]:
+    """`folder` is None for a remote host, where this machine's folders mean nothing."""
+
+    def read(node: Node, key: str) -> Path:
+        value = fields.word(node, key)
+        if value.startswith("/"):
+            return Path(value)
+        if folder is None:
+            raise Problem(
+                node.line, f"{key} {shown(value)} is on another machine. Give its absolute path."
+            )
+        return folder / os.path.expanduser(value)
+
+    return read
+
+
+def _params(node: Node, key: str) -> dict[str, str]:
+    params = {}
+    for name, child in fields.mapping(node, key).items():
+        if not _PARAM_NAME.fullmatch(name):
+            raise Problem(child.key_line, f"{shown(name)} is no parameter name. Write name: value.")
+        value = fields.word(child, name)
+        if not _PARAM_VALUE.fullmatch(value):
+            raise Problem(child.line, f"{name} takes one value, with no space or quote in it.")
+        if not child.quoted:
+            whole = re.fullmatch(r"([0-9]+)\.0", value)
+            value = whole[1] if whole else _PARAM_TRUTH.get(value.lower(), value)
+        params[name] = value
+    return params
+
+
+def _limits(node: Node, key: str) -> dict[str, Limit]:
+    limits = {}
+    for name, child in fields.mapping(node, key).items():
+        what = f"the limit on {shown(name)}"
+        limit = Limit(**fields.record(child, what, {"min": fields.number, "max": fields.number}))
+        if limit == Limit():
+            raise Problem(child.key_line, f"{what} needs a min or a max.")
+        if limit.min is not None and limit.max is not None and limit.min > limit.max:
+            raise Problem(child.key_line, f"{what} has its min above its max. Swap them.")
+        limits[name] = limit
+    return limits
+
+
+def _entry(node: Node, key: str, readers: dict[str, Reader[Any]]) -> dict[str, Any]:
+    """A list entry. A bare value stands for the first of its keys."""
+    if isinstance(node.value, str):
+        first = next(iter(readers))
+        return {first: readers[first](node, first)}
+    return fields.record(node, key, readers)
+
+
+_GPU: dict[str, Reader[Any]] = {
+    "index": integer(0, 4095),
+    "vendor": choice(*VENDORS),
+}
+
+
+def _gpus(node: Node, key: str) -> tuple[Gpu, ...]:
+    lines: dict[Gpu, int] = {}
+    for child in fields.sequence(node, key):
+        gpu = Gpu(**_entry(child, "a GPU", _GPU))
+        if gpu in lines:
+            raise Problem(
+                child.line, f"duplicate GPU {gpu.index}, first on line {lines[gpu]}. Keep one."
+            )
+        lines[gpu] = child.line
+    return tuple(lines)
+
+
+def _bdf(node: Node, key: str) -> Bdf:
+    try:
+        return Bdf.parse(fields.word(node, key)[:80])
+    except AddressError as error:
+        raise Problem(node.line, str(error)) from None
+
+
+_TARGET: dict[str, Reader[Any]] = {
+    "bdf": _bdf,
+    "serial": fields.word,
+    "scratch": boolean,
+    "limits": _limits,
+}
+
+
+def _target(node: Node) -> Target:
+    values = _entry(node, "a target", _TARGET)
+    if "bdf" not in values:
+        raise Problem(node.line, "this target needs a bdf. `tutti-qual discover` lists them.")
+    target = Target(**values)
+    if target.scratch and not target.serial:
+        raise Problem(
+            node.line,
+            f"scratch target {target.bdf} needs its serial, so that no other drive at that "
+            "address is overwritten. `tutti-qual discover` shows it.",
+        )
+    return target
+
+
+def _targets(node: Node, key: str) -> tuple[Target, ...]:
+    targets = []
+    lines: dict[Bdf, int] = {}
+    by_serial: dict[str | None, Target] = {}
+    for child in fields.sequence(node, key):
+        target = _target(child)
+        if target.bdf in lines:
+            raise Problem(
+                child.line,
+                f"duplicate target {target.bdf}, first on line {lines[target.bdf]}. Keep one.",
+            )
+        # Both ports of a dual-port drive may be listed, but not if either is to be overwritten.
+        twin = by_serial.setdefault(target.serial, target)
+        if twin is not target and (twin.scratch or target.scratch):
+            raise Problem(
+                child.line,
+                f"duplicate serial {shown(target.serial or '')}, first on line {lines[twin.bdf]}. "
+                "List a scratch drive once.",
+            )
+        lines[target.bdf] = child.line
+        targets.append(target)
+    return tuple(targets)
+
+
+def _block_size(node: Node, key: str) -> int:
+    size = integer(512, 65536)(node, key)
+    if size & (size - 1):
+        raise Problem(node.line, f"{key} must be a power of two, such as 512 or 4096, not {size}.")
+    return size
+
+
+_VM_DRIVE: dict[str, Reader[Any]] = {
+    "block_size": _block_size,
+    "size_mib": integer(1, 1 << 24),
+    "namespaces": integer(1, 256),
+    "multipath": boolean,
+    "queues": integer(1, 65535),
+    "vectors": integer(1, 2048),
+    "mdts": integer(0, 15),
+    "shadow_doorbells": boolean,
+    "fault": choice("read-error", "write-error", "stall", "lost-writes"),
+    "throttle_iops": integer(1, 10**9),
+    "throttle_mib_s": integer(1, 10**6),
+    "limits": _limits,
+}
+
+
+def _vm_drives(node: Node, key: str) -> tuple[VmDrive, ...]:
+    return tuple(
+        VmDrive(**fields.record(child, "a VM drive", _VM_DRIVE))
+        for child in fields.sequence(node, key)
+    )
+
+
+def _vm(node: Node, key: str, path: Reader[Path]) -> Vm | None:
+    def kernel(child: Node, name: str) -> str:
+        value = fields.word(child, name)
+        return value if _KERNEL_SERIES.fullmatch(value) else str(path(child, name))
+
+    if isinstance(node.value, str) and node.value.lower() in fields.TRUTH:
+        return Vm() if boolean(node, key) else None
+    readers: dict[str, Reader[Any]] = {
+        "kernel": kernel,
+        "cpus": integer(1, 64),
+        "memory_mib": integer(256, 1 << 20),
+        "iommu": boolean,
+        "switches": boolean,
+        "slub_debug": boolean,
+        "drives": _vm_drives,
+    }
+    return Vm(**fields.record(node, key, readers))
