@@ -1,0 +1,1 @@
+"""The verdict, the Allure reports and the lab overview."""

@@ -1,0 +1,142 @@
+"""What a run is made of, and the rules that turn results into verdicts."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+OUTCOMES = ("passed", "failed", "skipped", "waived", "not_run")
+SUITES = ("contract", "host", "gpu", "safe", "destructive")
+_HARDWARE_SUITES = ("gpu", "safe", "destructive")
+GPU_FACT = r"gpu \d+"
+_LEADING_FACTS = ("kernel", "module", GPU_FACT, r"\S+ (model|serial|firmware)")
+
+Key = tuple[str, str | None]  # a test id and its target
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A test that should run."""
+
+    id: str
+    target: str | None
+    suite: str
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    target: str | None
+    suite: str
+    outcome: str
+    reason: str = ""
+    category: str = ""
+    duration: float = 0.0
+    emulated: bool = False
+    detail: str = ""  # the long traceback
+
+    def __post_init__(self) -> None:
+        # An outcome that no rule counts could hide a failure.
+        if self.outcome not in OUTCOMES:
+            raise ValueError(f"outcome {self.outcome!r} is not one of {', '.join(OUTCOMES)}")
+
+    @property
+    def key(self) -> Key:
+        return self.id, self.target
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str
+    value: float
+    unit: str
+    target: str | None
+    test: str
+    spread: float | None = None  # between repeats, as a fraction of the value
+    emulated: bool = False
+    limit_min: float | None = None
+    limit_max: float | None = None
+
+    @property
+    def missed(self) -> bool:
+        low = self.limit_min is not None and self.value < self.limit_min
+        return low or (self.limit_max is not None and self.value > self.limit_max)
+
+
+def count(results: Iterable[Result]) -> dict[str, int]:
+    counts = dict.fromkeys(OUTCOMES, 0)
+    for result in results:
+        counts[result.outcome] += 1
+    return counts
+
+
+def judge(counts: dict[str, int]) -> str:
+    if counts["failed"]:
+        return "fail"
+    return "incomplete" if counts["not_run"] or not counts["passed"] + counts["waived"] else "pass"
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    """The verdict of a whole. A whole with no parts ran nothing, which is not a pass."""
+    seen = set(verdicts)
+    return "fail" if "fail" in seen else "pass" if seen == {"pass"} else "incomplete"
+
+
+@dataclass
+class HostRecord:
+    """All that is known of one host. A planned test is here from the start, as `not_run`."""
+
+    name: str
+    started: float
+    virtual: bool = False
+    results: dict[Key, Result] = field(default_factory=dict)
+    measurements: list[Measurement] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    cause: str = ""  # why the host was abandoned
+    twin_waiver: str = ""  # kept so that another host's rerun judges this one as before
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return count(self.results.values())
+
+    @property
+    def verdict(self) -> str:
+        return worst([judge(self.counts), "incomplete" if self.cause else "pass"])
+
+    @property
+    def emulated(self) -> bool:
+        """A VM, or a host on which stand-ins ran and no device did."""
+        ran = [each for each in self.results.values() if each.outcome not in ("skipped", "not_run")]
+        real = any(each.suite in _HARDWARE_SUITES and not each.emulated for each in ran)
+        return self.virtual or (not real and any(each.emulated for each in ran))
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """The environment with what identifies the host first, as pages show only its top."""
+
+        def rank(key: str) -> int:
+            matches = (n for n, pattern in enumerate(_LEADING_FACTS) if re.fullmatch(pattern, key))
+            return next(matches, len(_LEADING_FACTS))
+
+        return {key: self.environment[key] for key in sorted(self.environment, key=rank)}
+
+    def results_with_cause(self) -> list[Result]:
+        """For formats that show only tests, where an incomplete host could otherwise look green."""
+        results = list(self.results.values())
+        if self.verdict == "incomplete" and not self.counts["not_run"]:
+            results.append(
+                Result("run::completed", None, "", "not_run", self.cause or "nothing ran")
+            )
+        return results
+
+
+@dataclass
+class RunRecord:
+    started: float
+    finished: bool = False
+    hosts: dict[str, HostRecord] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> str:
+        of_hosts = worst(host.verdict for host in self.hosts.values())
+        return worst([of_hosts, "pass" if self.finished else "incomplete"])

@@ -1,0 +1,92 @@
+"""Writes everything in a run's folder that follows from its verdict."""
+
+import os
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tutti_native.errors import QualError
+from tutti_qual.reports import layout, twins
+from tutti_qual.reports.allure_results import AllureResults
+from tutti_qual.reports.charts import Bar, bar_chart
+from tutti_qual.reports.exports import junit_xml, measurements_csv
+from tutti_qual.reports.generator import find_generator, generate
+from tutti_qual.reports.history import carry_history
+from tutti_qual.reports.model import HostRecord, Key, Measurement, RunRecord
+from tutti_qual.reports.overview import render_overview
+from tutti_qual.reports.text import write_whole
+
+EMULATED_MEANING = "qualifies software, never a device"
+_MOST_GENERATORS = 8  # each is a JVM of some hundred MiB
+
+
+def publish(folder: Path, run: RunRecord, *, html: bool) -> None:
+    """Hosts that already have a report keep it, so a rerun pays only for what it changed."""
+    rows = ((host.name, each) for host in run.hosts.values() for each in host.measurements)
+    write_whole(folder / layout.MEASUREMENTS, measurements_csv(rows))
+    write_whole(folder / layout.JUNIT, junit_xml(run))
+    _write_index(folder, run)
+    due = [host for host in run.hosts.values() if not (folder / host.name / layout.REPORT).exists()]
+    slow = {(each.host, each.measurement) for each in twins.standings(run) if each.slow}
+    for host in due:
+        _complete_results(folder, host, slow)
+    if html and due:
+        try:
+            _generate_reports(folder, due)
+        except QualError as error:
+            raise QualError(
+                f"{error}\nThe verdict and {folder / layout.INDEX} are written. "
+                f"`tutti-qual report {folder}` adds the hosts' reports."
+            ) from None
+        finally:
+            _write_index(folder, run)
+
+
+def _write_index(folder: Path, run: RunRecord) -> None:
+    linked = {name for name in run.hosts if (folder / name / layout.REPORT).exists()}
+    write_whole(folder / layout.INDEX, render_overview(run, folder.name, linked))
+
+
+def _complete_results(folder: Path, host: HostRecord, slow: set[tuple[str, Measurement]]) -> None:
+    allure = AllureResults(folder / host.name / layout.ALLURE_RESULTS, host.name)
+    for result in host.results_with_cause():
+        if not allure.agrees_with(result):
+            allure.write(result, {}, {})
+    measured: dict[Key, list[Bar]] = defaultdict(list)
+    for each in host.measurements:
+        measured[each.test, each.target].append(Bar(each.name, each, (host.name, each) in slow))
+    for key, bars in measured.items():
+        for unit in dict.fromkeys(bar.measurement.unit for bar in bars):
+            chart = bar_chart([bar for bar in bars if bar.measurement.unit == unit])
+            allure.attach(key, f"chart ({unit})", chart, "image/svg+xml", "svg")
+        table = measurements_csv((host.name, bar.measurement) for bar in bars)
+        allure.attach(key, "measurements", table, "text/csv", "csv")
+    allure.describe(host, _facts(host))
+    carry_history(folder, host)
+
+
+def _facts(host: HostRecord) -> dict[str, str]:
+    facts = {"host": host.name, "verdict": host.verdict}
+    if host.cause:
+        facts["cause"] = host.cause
+    if emulated := sum(result.emulated for result in host.results.values()):
+        facts["emulated"] = f"{emulated} of {len(host.results)} results: {EMULATED_MEANING}"
+    notes = {f"note {number}": note for number, note in enumerate(host.notes, 1)}
+    return {**facts, **host.facts, **notes, **facts}
+
+
+def _generate_reports(folder: Path, hosts: list[HostRecord]) -> None:
+    launcher = find_generator()
+
+    def build(host: HostRecord) -> None:
+        place = folder / host.name
+        title = f"Host {host.name}: {host.verdict}" + " (emulated)" * host.emulated
+        generate(launcher, place / layout.ALLURE_RESULTS, place / layout.REPORT, title)
+
+    pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_GENERATORS))
+    try:
+        errors = [job.exception() for job in [pool.submit(build, host) for host in hosts]]
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if error := next(filter(None, errors), None):
+        raise error

@@ -1,0 +1,135 @@
+"""A run's folder, from its first incomplete verdict to its pages."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from tutti_native.cache import try_lock
+from tutti_native.errors import QualError
+from tutti_qual.reports import layout, twins
+from tutti_qual.reports.allure_results import AllureResults
+from tutti_qual.reports.host import NOTHING, HostRun
+from tutti_qual.reports.model import HostRecord, Planned, RunRecord
+from tutti_qual.reports.text import printable
+from tutti_qual.reports.verdict import read_verdict, write_verdict
+
+__all__ = ["HostRun", "Run", "rebuild"]
+
+
+@contextlib.contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise QualError(
+            f"cannot write the report at {error.filename or folder}: {error.strerror}. "
+            "Give --report-dir a writable folder with room."
+        ) from None
+
+
+def lock_folder(folder: Path) -> IO[str]:
+    """Two writers would each drop the other's hosts from the verdict."""
+    lock = (folder / ".lock").open("a")
+    if not try_lock(lock):
+        lock.close()
+        raise QualError(f"another run is writing {folder}. Wait for it, or use another folder.")
+    return lock
+
+
+def rebuild(place: Path) -> tuple[Path, RunRecord]:
+    """Build the pages that an existing run lacks. Its verdict is left as it is."""
+    from tutti_qual.reports.publish import publish
+
+    read_verdict(place)  # so that no lock is left in a folder that holds no run
+    folder = (place if place.is_dir() else place.parent).absolute()
+    with writing(folder), lock_folder(folder):
+        record = read_verdict(folder)
+        publish(folder, record, html=True)
+    return folder, record
+
+
+class Run:
+    def __init__(self, folder: Path, record: RunRecord, lock: IO[str]) -> None:
+        self.folder = folder
+        self.record = record
+        self._lock = lock
+        self._unsaved: list[str] = []
+
+    @classmethod
+    def open(cls, folder: Path | None) -> "Run":
+        """Start a run in a fresh folder, or reopen the one in `folder` to rerun hosts into it."""
+        with writing(folder or layout.runs_folder()), contextlib.ExitStack() as on_error:
+            folder = folder.absolute() if folder else layout.fresh_folder()
+            if not (folder / layout.VERDICT).exists():
+                layout.refuse_foreign(folder, layout.RUN_FILES)
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = on_error.enter_context(lock_folder(folder))
+            reopened = (folder / layout.VERDICT).exists()
+            run = cls(folder, read_verdict(folder) if reopened else RunRecord(time.time()), lock)
+            run.record.finished = False
+            run.save()
+            # If this run is killed, the last one's summaries must not speak for it.
+            for name in (layout.INDEX, layout.JUNIT, layout.MEASUREMENTS):
+                (folder / name).unlink(missing_ok=True)
+            on_error.pop_all()
+        return run
+
+    def begin_host(
+        self,
+        name: str,
+        planned: Sequence[Planned],
+        emulated: bool,
+        waivers: Mapping[str, str] = NOTHING,
+    ) -> HostRun:
+        """Start a host afresh. `waivers` is read only for the check that spans hosts."""
+        layout.check_host_name(name)
+        if name not in self.record.hosts:
+            layout.refuse_foreign(self.folder / name, layout.HOST_FILES)
+        record = HostRecord(name, time.time(), emulated)
+        record.twin_waiver = printable(waivers.get(twins.TEST_ID, ""))
+        earlier = self.record.hosts.get(name, record).results
+        self.record.hosts[name] = record
+        self._unsaved.append(name)
+        host = HostRun(record, planned, self._allure(name), self._save_new_hosts)
+        failed = [key for key, result in earlier.items() if result.outcome == "failed"]
+        if dropped := [key[0] for key in failed if key not in record.results]:
+            host.note(
+                f"this rerun leaves out {len(dropped)} of the tests that failed in the run it "
+                f"replaces, such as {dropped[0]}"
+            )
+        return host
+
+    def save(self) -> None:
+        """Write verdict.json as it stands. Until `finish`, it cannot say `pass`."""
+        with writing(self.folder):
+            write_verdict(self.folder, self.record)
+            # A rerun host's old files go only once the verdict has stopped vouching for them.
+            while self._unsaved:
+                place = self.folder / self._unsaved.pop()
+                if (place / layout.ALLURE_RESULTS).exists():
+                    shutil.rmtree(place / layout.ALLURE_RESULTS)
+                (place / layout.REPORT).unlink(missing_ok=True)
+
+    def finish(self, html: bool) -> str:
+        """Write everything and return the verdict. `html` adds each host's Allure report."""
+        from tutti_qual.reports.publish import publish  # Jinja2 is slow to import
+
+        with self._lock, writing(self.folder):
+            self._save_new_hosts()
+            for name, key in twins.judge_twins(self.record):
+                self._allure(name).remove(key)
+                (self.folder / name / layout.REPORT).unlink(missing_ok=True)
+            self.record.finished = True
+            self.save()
+            publish(self.folder, self.record, html=html)
+        return self.record.verdict
+
+    def _allure(self, host: str) -> AllureResults:
+        return AllureResults(self.folder / host / layout.ALLURE_RESULTS, host)
+
+    def _save_new_hosts(self) -> None:
+        if self._unsaved:
+            self.save()

@@ -1,0 +1,86 @@
+"""Holds each drive's bandwidth against the drives of the same model in the run."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tutti_native.errors import LIMIT_MISSED
+from tutti_qual.reports.model import HostRecord, Key, Measurement, Result, RunRecord
+from tutti_qual.reports.text import figure
+
+TEST_ID = "lab::bandwidth_matches_same_model_drives"
+# Best figures over a sweep, which are steadier than any one point of it.
+COMPARED_SUFFIX = "peak_bandwidth"
+LEAST_SHARE = 0.7
+# An emulated drive's speed follows the load on the machine that emulates it.
+LEAST_SHARE_EMULATED = 0.3
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One drive's figure among its twins'."""
+
+    host: str
+    model: str
+    measurement: Measurement
+    reference: float
+    reference_drive: str
+
+    @property
+    def slow(self) -> bool:
+        least = LEAST_SHARE_EMULATED if self.measurement.emulated else LEAST_SHARE
+        return self.measurement.value < least * self.reference
+
+    def __str__(self) -> str:
+        own = self.measurement
+        return (
+            f"{own.name} is {figure(own.value)} {own.unit}, {own.value / self.reference:.0%} of "
+            f"the {figure(self.reference)} {own.unit} of its twin {self.reference_drive}"
+        )
+
+
+def standings(run: RunRecord) -> Iterator[Standing]:
+    groups: dict[tuple[str, str, str, bool], dict[tuple[str, str], Measurement]] = defaultdict(dict)
+    for host in run.hosts.values():
+        for each in host.measurements:
+            model = host.environment.get(f"{each.target} model") or "unknown"
+            if model != "unknown" and each.target and each.name.endswith(COMPARED_SUFFIX):
+                groups[model, each.name, each.unit, each.emulated][host.name, each.target] = each
+    for (model, *_), drives in groups.items():
+        ranked = sorted(drives, key=lambda drive: drives[drive].value)
+        # The upper quartile: a bad batch cannot drag it down, nor one outlier push it up.
+        typical = ranked[math.ceil(0.75 * (len(ranked) - 1))]
+        if len(drives) > 1 and drives[typical].value > 0:
+            for (name, _target), each in drives.items():
+                yield Standing(name, model, each, drives[typical].value, " ".join(typical))
+
+
+def judge_twins(run: RunRecord) -> list[tuple[str, Key]]:
+    """Give each drive that has twins a result. Returns the hosts and tests that changed."""
+    drives: dict[str, dict[str | None, list[Standing]]] = defaultdict(lambda: defaultdict(list))
+    for standing in standings(run):
+        drives[standing.host][standing.measurement.target].append(standing)
+    changed = []
+    for name, host in run.hosts.items():
+        old = {key: host.results.pop(key) for key in list(host.results) if key[0] == TEST_ID}
+        new = {(TEST_ID, target): _result(host, found) for target, found in drives[name].items()}
+        host.results.update(new)
+        changed += [(name, key) for key in {*old, *new} if old.get(key) != new.get(key)]
+    return changed
+
+
+def _result(host: HostRecord, found: list[Standing]) -> Result:
+    first = found[0].measurement
+    outcome, reason, category = "passed", "", ""
+    if slow := "; ".join(str(standing) for standing in found if standing.slow):
+        outcome, category = "failed", LIMIT_MISSED
+        reason = (
+            f"slow against other {found[0].model} drives: {slow}. "
+            "Check its link, firmware, temperature and wear."
+        )
+        if host.twin_waiver:
+            outcome, reason = "waived", f"{host.twin_waiver} ({reason})"
+    return Result(
+        TEST_ID, first.target, "destructive", outcome, reason, category, 0, first.emulated
+    )

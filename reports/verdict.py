@@ -1,0 +1,118 @@
+"""verdict.json: writing it, and reading it back."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from tutti_native.errors import QualError
+from tutti_qual.reports.layout import VERDICT, check_host_name
+from tutti_qual.reports.model import HostRecord, Measurement, Result, RunRecord
+from tutti_qual.reports.text import printable, write_whole
+
+VERSION = 1
+
+
+def write_verdict(folder: Path, run: RunRecord) -> None:
+    document = {
+        "version": VERSION,
+        "verdict": run.verdict,
+        "finished": run.finished,
+        "started": run.started,
+        "hosts": {name: _dump_host(host) for name, host in run.hosts.items()},
+    }
+    # No indentation: it would turn off json's C encoder, and this is written throughout a run.
+    write_whole(folder / VERDICT, json.dumps(document, allow_nan=False) + "\n")
+
+
+def _dump_host(host: HostRecord) -> dict[str, Any]:
+    return {
+        "verdict": host.verdict,
+        "emulated": host.emulated,
+        "cause": host.cause,
+        "started": host.started,
+        "counts": host.counts,
+        "environment": host.environment,
+        "notes": host.notes,
+        "twin_waiver": host.twin_waiver,
+        "tests": [vars(result) for result in host.results.values()],
+        "measurements": [vars(measurement) for measurement in host.measurements],
+    }
+
+
+def read_verdict(place: Path) -> RunRecord:
+    """Read a run's folder or its verdict.json. Verdicts are worked out anew from the tests."""
+    path = place / VERDICT if place.is_dir() else place
+    try:
+        document = json.loads(path.read_bytes())
+        if document["version"] != VERSION:
+            raise ValueError(f"its version is {document['version']!r}, not {VERSION}")
+        hosts = {name: _load_host(name, host) for name, host in document["hosts"].items()}
+        finished = bool(document.get("finished", True))
+        return RunRecord(_number(document.get("started", 0)), finished, hosts)
+    except OSError as error:
+        cause = f"cannot read {path}: {error.strerror}"
+    except KeyError as error:
+        cause = f"{path} is not a tutti-qual verdict: it lacks {error}"
+    except (ValueError, TypeError, AttributeError) as error:
+        cause = f"{path} is not a tutti-qual verdict: {error}"
+    raise QualError(f"{cause}. Name the folder of a run, such as one in reports/runs/.")
+
+
+def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
+    check_host_name(name)
+    virtual = bool(host.get("emulated"))
+    results = [_load_result(test, virtual) for test in host["tests"]]
+    return HostRecord(
+        name,
+        _number(host.get("started", 0)),
+        virtual,
+        {result.key: result for result in results},
+        [_load_measurement(each, virtual) for each in host.get("measurements", [])],
+        {printable(key): printable(str(text)) for key, text in host.get("environment", {}).items()},
+        [printable(note) for note in host.get("notes", [])],
+        _text(host, "cause"),
+        _text(host, "twin_waiver"),
+    )
+
+
+def _load_result(test: dict[str, Any], virtual: bool) -> Result:
+    return Result(
+        printable(test["id"]),
+        _text(test, "target") or None,
+        _text(test, "suite") or printable(test["id"]).partition("/")[0],
+        test["outcome"],
+        _text(test, "reason"),
+        _text(test, "category"),
+        _number(test.get("duration", 0)),
+        bool(test.get("emulated", virtual)),
+        _text(test, "detail"),
+    )
+
+
+def _load_measurement(entry: dict[str, Any], virtual: bool) -> Measurement:
+    spread, low, high = (
+        None if entry.get(key) is None else _number(entry[key])
+        for key in ("spread", "limit_min", "limit_max")
+    )
+    return Measurement(
+        printable(entry["name"]),
+        _number(entry["value"]),
+        _text(entry, "unit"),
+        _text(entry, "target") or None,
+        _text(entry, "test"),
+        spread,
+        bool(entry.get("emulated", virtual)),
+        low,
+        high,
+    )
+
+
+def _text(entry: dict[str, Any], key: str) -> str:
+    return printable(entry.get(key) or "")
+
+
+def _number(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"{value} is not a finite number")
+    return float(value)
