@@ -1,0 +1,1 @@
+pytest_plugins = ["tutti_qual.fixtures.plugin"]

@@ -1,0 +1,5 @@
+import sys
+
+from tutti_qual.cli import main
+
+sys.exit(main())
