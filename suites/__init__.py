@@ -1,0 +1,1 @@
+"""The qualification tests, a folder per marker."""

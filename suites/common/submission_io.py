@@ -1,0 +1,155 @@
+"""The I/O checks that the submission kernel must pass against every controller."""
+
+import pytest
+
+from tutti_native.nvme import pattern
+from tutti_native.nvme.status import NvmeError
+from tutti_native.submit import (
+    Batch,
+    Contents,
+    Extent,
+    Opcode,
+    Queues,
+    Request,
+    RequestRefused,
+    Result,
+    Volume,
+)
+from tutti_native.submit.drive import Drive
+
+KIB, MIB = 1 << 10, 1 << 20
+LBA_OUT_OF_RANGE = 0x80
+
+
+class Rig:
+    """A volume with queues and a buffer, on which data makes verified round trips."""
+
+    def __init__(
+        self, volume: Volume, queues: int = 2, buffer_size: int = 2 * MIB, **options: int
+    ) -> None:
+        self.volume, self.stream = volume, volume.work.stream
+        self.buffer, self.contents = volume.buffer(buffer_size), Contents(volume)
+        self.queues = Queues(volume, min(queues, volume.max_queues), **options)
+
+    def write(self, extents: list[Extent], sgl: bool = False) -> int:
+        write, batch = pattern.new_write(), self.volume.batch(Opcode.WRITE, extents, sgl=sgl)
+        self.contents.fill(batch, self.buffer, write, self.stream)
+        self.queues.run(batch, self.buffer)
+        return write
+
+    def check(self, extents: list[Extent], write: int, sgl: bool = False) -> None:
+        batch = self.volume.batch(Opcode.READ, extents, sgl=sgl)
+        self.volume.work.poison(self.buffer.memory)
+        self.queues.run(batch, self.buffer)
+        self.contents.verify(batch, self.buffer, write, self.stream)
+        assert self.contents.finish() == sum(extent.size for extent in extents)
+
+    def round_trip(self, extents: list[Extent]) -> None:
+        self.check(extents, self.write(extents))
+
+
+def blocks(count: int, size: int = 4 * KIB) -> list[Extent]:
+    """One command for each block, laid out backwards in the buffer."""
+    return [Extent(index * size, size, (count - 1 - index) * size) for index in range(count)]
+
+
+def pointer_shapes(volume: Volume) -> list[Extent]:
+    """Transfers of one page, two, a list and the most, aligned and across a 64 KiB boundary."""
+    sizes = [volume.block_size, 4 * KIB, 8 * KIB, 12 * KIB, min(volume.max_transfer, 512 * KIB)]
+    extents, offset, place = [], 0, 0
+    for size in sizes:
+        for start in (0, 64 * KIB - 520):
+            extents.append(Extent(offset, size, place + start))
+            offset += size
+            place += -(-(start + size) // (64 * KIB)) * 64 * KIB
+    return extents
+
+
+def check_placement(drives: list[Drive], volume: Volume, extent: Extent, write: int) -> None:
+    """Hold each unit to the striping formula, reading it from its drive by another path."""
+    unit = volume.stripe_unit
+    for offset in range(extent.offset, extent.offset + extent.size, unit):
+        drive = drives[(offset // unit + extent.rotation) % len(drives)]
+        data = drive.peek(volume.start + offset // (unit * len(drives)) * unit, unit)
+        pattern.check(data, offset // 512, 512, write, f"offset {offset}, on {drive.name}")
+
+
+def check_striping(accel, drives: list[Drive]) -> None:
+    volume = Volume(accel, drives, stripe_unit=16 * KIB)
+    size = 3 * len(drives) * volume.stripe_unit
+    extents = [Extent(turn * size, size, turn * size, turn) for turn in range(len(drives))]
+    rig = Rig(volume)
+    write = rig.write(extents)
+    for extent in extents:
+        check_placement(drives, volume, extent, write)
+    rig.check(extents, write)
+
+
+class IoChecks:
+    """A subclass gives the fixture `io_drive`, with room for 8 MiB."""
+
+    @pytest.fixture
+    def volume(self, accel, io_drive):
+        return Volume(accel, [io_drive])
+
+    @pytest.mark.parametrize("pointers", ["prp", "sgl"])
+    def test_every_transfer_shape_lands_at_its_lba(self, volume, io_drive, pointers):
+        if pointers == "sgl" and not io_drive.limits.sgl:
+            pytest.skip(f"{io_drive.name} does not offer SGLs")
+        rig, extents = Rig(volume), pointer_shapes(volume)
+        write = rig.write(extents, sgl=pointers == "sgl")
+        stored = io_drive.peek(volume.start, sum(extent.size for extent in extents))
+        pattern.check(stored, 0, 512, write, f"what the kernel wrote to {io_drive.name}")
+        rig.check(extents, write, sgl=pointers == "sgl")
+
+    def test_rings_wrap_and_the_phase_flips_both_ways(self, volume, io_drive):
+        count = min(io_drive.limits.depth + 8, volume.capacity // volume.block_size)
+        rig = Rig(volume, 1, count * volume.block_size)
+        for _ in range(-(-io_drive.limits.depth // count)):
+            rig.round_trip(blocks(count, volume.block_size))
+        assert rig.queues.laps()[0] >= 2
+
+    def test_launches_from_two_streams_share_queues(self, accel, volume):
+        rig, streams = Rig(volume), [accel.stream(), accel.stream()]
+        extents, write = blocks(64), pattern.new_write()
+        batches = [volume.batch(Opcode.WRITE, extents[part::4]) for part in range(4)]
+        for part, batch in enumerate(batches):
+            rig.contents.fill(batch, rig.buffer, write, streams[part % 2])
+            rig.queues.launch(batch, rig.buffer, streams[part % 2])
+        rig.queues.run(volume.flushes(2), None)
+        assert sum(rig.queues.completed()) == len(extents) + 2
+        rig.check(extents, write)
+
+    def test_unsound_requests_never_reach_the_drive(self, accel, volume):
+        rig, block = Rig(volume), volume.block_size
+        sound = Request(0, 0, block, Opcode.READ)
+        unsound = [
+            {"offset": volume.capacity},
+            {"offset": (1 << 64) - block},
+            {"offset": 8},
+            {"size": 0},
+            {"size": block + 8},
+            {"size": volume.max_transfer + block},
+            {"buffer_offset": rig.buffer.memory.size - 8},
+            {"buffer_offset": 2},
+            {"opcode": 0x7E},
+        ]
+        batch = Batch.of(accel, [sound, *(sound._replace(**fields) for fields in unsound)])
+        with pytest.raises(RequestRefused):
+            rig.queues.run(batch, rig.buffer)
+        assert batch.results() == [Result.DONE] + [Result.REFUSED] * len(unsound)
+        assert sum(rig.queues.completed()) == 1
+
+
+def check_read_past_the_end(accel, drive: Drive) -> None:
+    """The controller's own refusal comes back as its status, and the queue carries on."""
+    size, margin = drive.limits.capacity, drive.limits.margin
+    end = size - margin
+    drive.limits = drive.limits._replace(capacity=size + margin + MIB)
+    rig = Rig(Volume(accel, [drive]), 1)
+    batch = rig.volume.batch(Opcode.READ, [Extent(0, 4 * KIB), Extent(end, 4 * KIB)])
+    with pytest.raises(NvmeError, match="request 1, a read") as failure:
+        rig.queues.run(batch, rig.buffer)
+    assert failure.value.code == LBA_OUT_OF_RANGE
+    assert batch.results() == [Result.DONE, failure.value.status]
+    rig.round_trip(blocks(4))

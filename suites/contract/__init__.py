@@ -1,0 +1,1 @@
+"""Layouts, encodings and rules. Needs no hardware and no root."""

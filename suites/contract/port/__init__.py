@@ -1,0 +1,1 @@
+"""Checks of a Tutti checkout and build. They are collected only when one is given."""

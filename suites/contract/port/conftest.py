@@ -1,0 +1,29 @@
+"""What the port checks share."""
+
+from collections.abc import Callable, Iterable
+
+import pytest
+
+from .checkout import Checkout, Finding, Request, checkout_of
+from .ctest import Runner
+
+
+@pytest.fixture(scope="session")
+def tree(site: Request) -> Checkout | None:
+    return checkout_of(site)
+
+
+@pytest.fixture(scope="session")
+def ctest(site: Request) -> Runner:
+    return Runner(site)
+
+
+@pytest.fixture
+def expect_none() -> Callable[[Iterable[Finding]], None]:
+    """Fails with each finding's file and line. A traceback would only point at this check."""
+
+    def check(findings: Iterable[Finding]) -> None:
+        if text := "\n".join(map(str, findings)):
+            pytest.fail(text, pytrace=False)
+
+    return check

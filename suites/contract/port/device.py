@@ -1,0 +1,147 @@
+"""The device-side rules: the primitives, the system fence, and the doorbell."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import tutti_native
+
+from .checkout import PRIMITIVES, QUEUE, SELECTOR, Checkout, Finding, missing, primitives_of
+from .csource import Source, arity
+from .preprocess import Macro, Unit
+
+FENCE = "TUTTI_THREADFENCE_SYSTEM"
+_SYSTEM_FENCE = re.compile(
+    r"\w*(?:fence|membar)\w*_sys(?:tem)?\s*\(|\b(?:fence|membar)[.\w]*\.sys\b"
+    r"|fence\s*\([^;]*(?:seq_cst|acq_rel|release)[^;]*scope_system"
+    r"|amdgcn_fence\s*\(\s*__ATOMIC_(?:SEQ_CST|ACQ_REL|RELEASE)\s*,\s*\"\""
+)
+_DEVICE_FENCE = re.compile(r"threadfence|membar|syncthreads|\bfence\.|amdgcn_fence")
+_PTX_STORE = re.compile(r'"[^"]*\bst\.(?:mmio|relaxed|release|volatile|global)\b[.\w]*')
+_DOORBELL = r"\bsq\s*->\s*db\b"
+# Only a store that names the ring is surely a command: other members of sq hold locks and marks.
+_RING = r"\bsq\s*->\s*(?:cmds|vaddr)\b"
+_COMMAND_STORE = re.compile(
+    rf"{_RING}[\s)]*\[[^]]*\](?:\.\w+|\[[^]]*\])*\s*=(?!=)|\bmemcpy\s*\([^,;]*{_RING}"
+)
+# A statement under an `if` may not run, and a prototype is no call.
+_NOT_SURE_CALL = re.compile(r"\s*(if\b|else\b|(?!asm|__asm)(\w+[\s*&]+)+\w+\s*\()")
+_HARM = "The controller may then read a command that is not yet written."
+
+
+def required_macros() -> dict[str, Macro]:
+    """The 18 primitives and their shapes, as our own header has them."""
+    ours = Unit(Checkout(Path(tutti_native.__file__).parent), "cuda", "device/primitives.cuh")
+    return {name: each[-1] for name, each in ours.macros.items() if name.startswith("TUTTI_")}
+
+
+def _device_units(tree: Checkout, profile: str) -> list[Unit]:
+    """What the device code sees, and then the profile's own header if that is not part of it."""
+    seen, own = Unit(tree, profile, SELECTOR, PRIMITIVES), primitives_of(profile)
+    return [seen] if own in seen.files else [seen, Unit(tree, profile, SELECTOR, own)]
+
+
+def primitive_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
+    path = primitives_of(profile)
+    if not tree.has(path):
+        yield missing(path, "define the TUTTI_* device primitives")
+        return
+    units = _device_units(tree, profile)
+    inline = any(macro.path == PRIMITIVES for macro in units[0].macros.get(FENCE, []))
+    if len(units) > 1 and not inline:
+        text = f"does not include {path} for this profile. Add a branch for it."
+        yield Finding("included", PRIMITIVES, 1, text)
+    defined = units[-1].macros
+    for name, model in required_macros().items():
+        if not defined.get(name):
+            yield Finding(name, path, 1, f"{name} is not defined for this profile. Define it.")
+        for macro in defined.get(name, []):
+            if problem := _shape_problem(macro, model):
+                yield Finding(f"{name}-shape", macro.path, macro.line, f"{name} {problem}.")
+
+
+def _shape_problem(macro: Macro, model: Macro) -> str:
+    if model.parameters is None:
+        return "" if macro.parameters is None else "is used without parentheses. Remove them"
+    count = arity(model.parameters)[0]
+    # An object-like macro may stand for a function's name.
+    fits = macro.parameters is None or count in arity(macro.parameters)
+    return "" if fits else f"is used with {count} arguments. Make it take them"
+
+
+def weak_fences(tree: Checkout, profile: str) -> Iterator[Finding]:
+    units = [unit for unit in _device_units(tree, profile) if unit.macros.get(FENCE)]
+    if not units:
+        text = f"{FENCE} is not defined, so its scope cannot be checked. Define it."
+        yield Finding("undefined", primitives_of(profile), 1, text)
+    for unit in units:
+        variants = [each for each in unit.variants() if each.macros.get(FENCE)]
+        yield from dict.fromkeys(gap for each in variants for gap in _weak_definitions(each))
+
+
+def _weak_definitions(unit: Unit) -> Iterator[Finding]:
+    for macro in unit.macros[FENCE]:
+        if _unfenced(unit, body := unit.expand(macro.body)):
+            shown = f"`{' '.join(body.split())}`" if body else "empty"
+            text = f"{FENCE} is {shown}, not a system fence. {_HARM} Use __threadfence_system()."
+            yield Finding(FENCE, macro.path, macro.line, text)
+
+
+def _unfenced(unit: Unit, code: str) -> bool:
+    # The compiler's host pass needs no fence, but code with a device's fence is not for that pass.
+    exempt = unit.maybe_host_pass and not _DEVICE_FENCE.search(code)
+    return not exempt and not _SYSTEM_FENCE.search(code)
+
+
+def doorbell_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
+    if not tree.has(QUEUE):
+        yield missing(QUEUE, "ring the submission doorbell")
+        return
+    unit = Unit(tree, profile, SELECTOR, PRIMITIVES, QUEUE)
+    if not any(_doorbell_writes(unit.files[QUEUE])):
+        text = "this profile compiles no write to sq->db, so the order cannot be checked."
+        yield Finding("no-write", QUEUE, 1, f"{text} Ring the doorbell here, after a system fence.")
+    yield from dict.fromkeys(gap for each in unit.variants() for gap in _unordered(each, profile))
+
+
+def _unordered(unit: Unit, profile: str) -> Iterator[Finding]:
+    source = unit.files[QUEUE]
+    for start, at, end in _doorbell_writes(source):
+        line, statement = source.line_of(at), unit.expand(source.code[start:end])
+        ptx = _PTX_STORE.search(statement)
+        if ptx and profile != "cuda":
+            text = "the doorbell is rung by NVIDIA's PTX. Give this profile a branch of its own"
+            yield Finding("ptx", QUEUE, line, f"{text}: a system fence, then a plain store.")
+        elif not (ptx and ".mmio" in ptx[0] and ".sys" in ptx[0]):
+            *stores, since = _COMMAND_STORE.split(unit.expand(_dominating(source, start)))
+            if _unfenced(unit, since + statement):
+                place = "between the command and" if stores else "before"
+                text = f"no system fence comes {place} the doorbell. {_HARM} Add {FENCE}."
+                yield Finding("fence", QUEUE, line, text)
+
+
+def _doorbell_writes(source: Source) -> Iterator[tuple[int, int, int]]:
+    """Where each statement that stores through sq->db starts, names it, and ends."""
+    for match in re.finditer(_DOORBELL, source.bare):
+        start = max(source.bare.rfind(mark, 0, match.start()) for mark in ";{}") + 1
+        before = source.bare[start : match.start()]
+        after = re.split("[;{]", source.bare[match.end() :], maxsplit=1)[0]
+        assigned = re.match(r"[\s)]*(\[[^]]*\])?[\s)]*=(?!=)", after)
+        stored = assigned and ("*" in before or assigned[1])
+        passed_on = re.match(r"[\s)]*,", after) or re.search(r"\b(asm|__asm__)\b", before)
+        if stored or (passed_on and "printf" not in before):
+            yield start, match.start(), match.end() + len(after)
+
+
+def _dominating(source: Source, offset: int) -> str:
+    """The code before `offset` in the blocks around it, less the blocks that are closed by then."""
+    kept, depth = [], 0
+    for at in reversed(range(offset)):
+        if not depth:
+            kept.append(source.code[at])
+        depth += source.bare[at] == "}"
+        depth -= bool(depth) and source.bare[at] == "{"
+    statements = re.findall(r'(?:"[^"]*"|[^;{}"])*[;{}]', "".join(reversed(kept)))
+    return "".join(
+        each for each in statements if each[-1] == ";" and not _NOT_SURE_CALL.match(each)
+    )

@@ -1,0 +1,1 @@
+"""Tests that bind a scratch target and overwrite it."""

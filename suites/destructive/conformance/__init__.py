@@ -1,0 +1,1 @@
+"""The rules of the snvme ABI that need a bind, or a change to the drive's state."""

@@ -1,0 +1,1 @@
+"""The steps of Tutti's CPU ladder that bind, with every write read back."""

@@ -1,0 +1,102 @@
+"""snvme_smoke --bind, snvme_smoke_addq and snvme_ubind: bring-up and tear-down, with no writes."""
+
+import os
+
+import pytest
+
+from tutti_native.direct import DirectFile
+from tutti_native.errors import ABI_MISMATCH
+from tutti_native.nvme.identify import Capabilities, Register
+from tutti_native.snvme import HOST_PAGE, MapKind, abi
+from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
+
+pytestmark = [pytest.mark.destructive, pytest.mark.category(ABI_MISMATCH)]
+
+READY_SECONDS = 10
+
+
+def add(group, pairs, **fields):
+    return str(group.device.ioctl(*abi.add_request(group.id, pairs, group.abi_version, **fields)))
+
+
+@pytest.mark.ladder
+def test_bind_takes_the_drive_from_nvme_and_serves_the_same_disk(drive, site):
+    device = drive.stock()
+    with DirectFile(drive.disk, 4096) as disk:
+        before = disk.blocks, disk.read(0, 1)
+    drive.raw_bind()
+    info = device.wait_ready(READY_SECONDS * (6 if site.in_vm else 1))
+    assert drive.bdf.driver() == "snvme"
+    with DirectFile(info.disk, 4096) as disk:
+        assert (disk.blocks, disk.read(0, 1)) == before
+
+
+@pytest.mark.ladder
+def test_unbind_removes_the_disk_and_leaves_no_driver(drive):
+    disk = drive.bound().info().disk
+    drive.raw_unbind()
+    assert drive.bdf.driver() is None
+    assert not os.path.exists(disk)
+
+
+@pytest.mark.once
+def test_add_before_bind_finds_no_device(drive):
+    with drive.unbound().create_group() as group:
+        assert add(group, [group.host_rings(64)]) == "ENODEV"
+
+
+@pytest.mark.ladder
+def test_unbind_then_remove_clears_the_way_for_nvme(drive, node):
+    node.require_removable()
+    drive.bound().close()
+    path = node.path
+    drive.raw_unbind()
+    drive.raw_remove()
+    assert not os.path.exists(path)
+    drive.stock()
+    assert drive.bdf.driver() == "nvme"
+
+
+@pytest.mark.ladder
+def test_device_info_leaves_room_for_user_queues(bound):
+    info = bound.info()
+    assert info.q_depth >= 2
+    assert info.bar0_size > Register.DOORBELLS
+    assert len(info.user_qids) >= 2, (
+        f"the kernel keeps queues up to {info.start_cq_idx - 1} of {info.max_user_qid}. "
+        "Lower SNVME_TEST_KERNEL_IOQ_CAP, or give the host more possible CPUs."
+    )
+
+
+@pytest.mark.ladder
+def test_two_pairs_on_unspecified_maps_get_their_doorbells(bound):
+    info = bound.info()
+    with bound.map_bar0() as bar:
+        capabilities = Capabilities.parse(bar.read64(Register.CAP))
+    with bound.create_group() as group:
+        sq1, cq1, sq2, cq2 = (
+            group.host_ring(info.q_depth * entry, MapKind.UNSPECIFIED).address
+            for entry in (SQ_ENTRY, CQ_ENTRY) * 2
+        )
+        queues = group.add_queues([(sq1, cq1), (sq2, cq2)])
+    assert queues[0].qid != queues[1].qid
+    for queue in queues:
+        assert queue.qid in info.user_qids
+        offsets = queue.sq_doorbell_offset, queue.cq_doorbell_offset
+        assert offsets == capabilities.doorbells(queue.qid)
+
+
+@pytest.mark.once
+def test_pairs_beyond_the_groups_limit_are_refused(bound):
+    with bound.create_group() as group:
+        group.add_queues([group.host_rings(bound.info().q_depth) for _ in range(2)])
+        unmapped = range(HOST_PAGE, 2 * HOST_PAGE * (group.max_queues - 1), 2 * HOST_PAGE)
+        assert add(group, [(sq, sq + HOST_PAGE) for sq in unmapped]) in ("EBUSY", "ENOENT")
+
+
+@pytest.mark.once
+def test_add_to_a_destroyed_group_finds_nothing(bound):
+    with bound.create_group() as group:
+        rings = group.host_rings(bound.info().q_depth)
+        group.add_queues([rings])
+    assert add(group, [rings]) == "ENOENT"

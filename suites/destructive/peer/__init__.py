@@ -1,0 +1,1 @@
+"""Peer-to-peer DMA with the stand-in GPU."""

@@ -1,0 +1,43 @@
+"""Queues and buffers in host or device memory."""
+
+import itertools
+
+import pytest
+
+from tutti_native.nvme.blockio import BlockIo
+from tutti_native.snvme import DEVICE_PAGE, MapKind, Mapping, UserQueues
+from tutti_native.standin import StandinGpu, StandinMemory
+
+from ..conformance.probes import RINGS, Ring, disk_check, disk_write, scratch_lba
+
+BACKENDS = ("nvidia", "metax")
+PLACEMENTS = list(itertools.product(("host", "device"), repeat=3))[1:]  # of the SQ, CQ and data
+SIZE = 2 * DEVICE_PAGE  # a transfer crosses a device page
+# One way to stop the queues when the GPU takes its memory back.
+may_reset = pytest.mark.kernel_log(r"(?i)reset(ting)? (the )?controller")
+
+
+def device_map(
+    gpu: StandinGpu, queues: UserQueues, size: int = SIZE, kind: int = MapKind.DATA
+) -> tuple[StandinMemory, Mapping]:
+    memory = gpu.allocate(size)
+    return memory, queues.device.map_device(memory.address, memory.pages, kind, queues.group)
+
+
+def placed_ring(gpu: StandinGpu, queues: UserQueues, ring: Ring, place: str) -> int:
+    if place == "host":
+        return queues.group.host_ring(ring.size(queues.info), ring.kind).address
+    return device_map(gpu, queues, ring.size(queues.info), ring.kind)[1].address
+
+
+def placed_queue(gpu: StandinGpu, queues: UserQueues, sq: str, cq: str) -> BlockIo:
+    pair = placed_ring(gpu, queues, RINGS["sq"], sq), placed_ring(gpu, queues, RINGS["cq"], cq)
+    return queues.attach([pair])[0]
+
+
+def moves_data(queues: UserQueues, io: BlockIo, data: Mapping) -> None:
+    """Both directions, each checked through the disk so that two errors cannot cancel out."""
+    info = queues.info
+    lba, blocks = scratch_lba(info), data.size // info.block_size
+    io.check_pattern(disk_write(info, data.size), lba, blocks, data)
+    disk_check(info, io.write_pattern(lba, blocks, data), data.size)

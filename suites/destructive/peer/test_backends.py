@@ -1,0 +1,103 @@
+"""Each vendor's backend, and loading without one."""
+
+import os
+from functools import partial
+
+import pytest
+
+from tutti_native import standin
+from tutti_native.errors import DATA_CORRUPTION
+from tutti_native.nvme import Opcode, Transfer
+from tutti_native.process import run
+from tutti_native.snvme import abi
+
+from ...safe.conformance import ask
+from ...safe.conformance.actors import together
+from ...safe.conformance.holding import defect
+from ..conformance.probes import GRACE, disk_write, happens, new_queues, scratch_lba, serves_io
+from .placement import BACKENDS, device_map, may_reset, moves_data, placed_queue
+
+pytestmark = [
+    pytest.mark.destructive,
+    pytest.mark.vm_only,
+    pytest.mark.once,
+    pytest.mark.module_wide,
+    defect,
+]
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request, peer_backend):
+    peer_backend(request.param)
+    return request.param
+
+
+@pytest.mark.category(DATA_CORRUPTION)
+def test_rounds_of_allocating_and_freeing_reuse_memory_cleanly(backend, standin_gpu, drive, site):
+    device, before = drive.bound(), standin_gpu.counters()
+    for turn in range(site.rounds):
+        with standin.StandinGpu() as gpu, new_queues(device) as queues:
+            gpu.allocate(1 + turn % 2 * abi.DEVICE_PAGE)  # so that stale addresses miss
+            io = placed_queue(gpu, queues, "device", "device")
+            with device_map(gpu, queues)[1] as data:
+                moves_data(queues, io, data)
+        assert standin_gpu.counters() == before, f"after round {turn + 1}"
+
+
+@pytest.mark.hazard
+@may_reset
+def test_no_dma_lands_after_a_take_back_under_io(backend, standin_gpu, drive, keep):
+    queues, before = keep(new_queues(drive.bound(), 1)), standin_gpu.counters()
+    info, [io] = queues.info, queues
+    memory, data = device_map(standin_gpu, queues)
+    io.check_pattern(disk_write(info), scratch_lba(info), 1, data)
+    reads = [io.command(Transfer(Opcode.READ, scratch_lba(info), 1, data))]
+    reads *= io.queue.capacity // 2
+    io.queue.submit(reads)
+    memory.revoke()
+    # The memory now belongs to someone else, and the process that lost it does not know.
+    # The poison is not read back, since a read that landed meanwhile would pass for it.
+    memory.view[:512] = poison = os.urandom(512)
+    io.queue.submit(reads[:1])
+    disk_write(info)
+    assert not happens(lambda: memory.view[:512] != poison, GRACE), "a read landed in lost memory"
+    assert ask.destroy_group(queues.device, queues.group.id) == ask.OK
+    assert standin_gpu.counters()[1:3] == before[1:3], "pins or DMA mappings are left"
+    serves_io(queues.device)
+
+
+@pytest.mark.hazard
+def test_take_back_racing_unmap_and_close_releases_once(backend, standin_gpu, node):
+    before = standin_gpu.counters()
+    for turn in range(12):
+        with standin_gpu.allocate() as memory, node.open() as device:
+            assert ask.map_device(device, memory.address) == ask.OK
+            release = (
+                device.close if turn % 2 else partial(ask.unmap_device, device, memory.address)
+            )
+            together(*(memory.revoke, release)[:: 1 if turn % 4 < 2 else -1])
+    after = standin_gpu.counters()
+    assert after._replace(take_backs=0) == before._replace(take_backs=0)
+
+
+@pytest.mark.hazard
+def test_gpu_driver_cannot_be_unloaded_under_snvme(standin_driver, snvme):
+    if snvme.parameter("peer_memory") == "none":
+        pytest.skip("snvme was loaded with peer_memory=none")
+    assert run(["rmmod", standin.MODULE], timeout=60, check=False).returncode
+    assert os.path.exists(standin.PATH)
+
+
+@pytest.mark.hazard
+def test_absent_backend_fails_the_load_with_a_message(standin_driver, snvme, kernel_log):
+    choices = [{"peer_memory": x} for x in BACKENDS] if snvme.parameter("peer_memory") else [{}]
+    snvme.unload()
+    run(["rmmod", standin.MODULE], timeout=60)
+    for choice in choices:
+        said = len(kernel_log.lines())
+        if ask.outcome(partial(snvme.load, **choice)) == ask.OK:
+            snvme.unload()  # or the next test would meet a module that knows of no GPU
+            assert not choice, f"snvme loaded with {choice}, and that driver is absent"
+            pytest.skip("this snvme cannot be asked for a backend, and loads without one")
+        assert not os.path.exists(abi.CONTROL_PATH)
+        assert kernel_log.lines()[said:], "the kernel log does not say why"

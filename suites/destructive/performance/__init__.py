@@ -1,0 +1,1 @@
+"""How fast a drive is through user queues, and whether it stays correct under load."""

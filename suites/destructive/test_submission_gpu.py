@@ -1,0 +1,55 @@
+"""The submission kernel on a GPU, through snvme, with rings and data in GPU memory."""
+
+import pytest
+
+from tutti_native.nvme.metrics import BRIEF, THOROUGH, Shape, sweep
+
+from ..common.submission_io import IoChecks, check_striping
+from ..common.submission_ladder import climb_rounds
+from ..common.submission_reports import measure_shapes, run_layerwise
+
+pytestmark = [pytest.mark.gpu, pytest.mark.destructive]
+
+
+@pytest.mark.ladder
+def test_gpu_ladder_passes_every_round(accel, peer_drive, site, record):
+    climb_rounds(accel, peer_drive, site.rounds, record)
+
+
+class TestDrive(IoChecks):
+    @pytest.fixture
+    def io_drive(self, peer_drive):
+        return peer_drive
+
+
+@pytest.mark.once
+def test_one_launch_stripes_over_the_targets(accel, peer_drives):
+    check_striping(accel, peer_drives)
+
+
+@pytest.mark.timeout(1800)
+def test_layerwise_workload_verifies(accel, peer_drive, record):
+    run_layerwise(accel, [peer_drive], record, f"gpu{accel.index}")
+
+
+@pytest.mark.once
+@pytest.mark.timeout(1800)
+def test_striped_layerwise_workload_verifies(accel, peer_drives, record):
+    run_layerwise(accel, peer_drives, record, f"gpu{accel.index}.striped")
+
+
+@pytest.mark.perf
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("mode", ["seqread", "randread", "seqwrite", "randwrite"])
+def test_rates_and_latencies_are_measured(accel, peer_drive, record, mode):
+    effort = BRIEF if accel.emulated else THOROUGH
+    measure_shapes(accel, [peer_drive], record, f"gpu{accel.index}", sweep(mode), effort)
+
+
+@pytest.mark.once
+@pytest.mark.perf
+@pytest.mark.timeout(1800)
+def test_several_drives_are_measured_at_once(accel, peer_drives, record):
+    shapes = [Shape("randread", 4096, 32, 16), Shape("seqread", 128 << 10, 16, 4)]
+    effort = BRIEF if accel.emulated else THOROUGH
+    measure_shapes(accel, peer_drives, record, f"gpu{accel.index}.striped", shapes, effort)

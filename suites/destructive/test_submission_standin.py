@@ -1,0 +1,30 @@
+"""The submission kernel on HOST, through snvme, with rings and data in stand-in memory."""
+
+import pytest
+
+from ..common.submission_io import IoChecks, check_read_past_the_end, check_striping
+from ..common.submission_ladder import climb_rounds
+from ..common.submission_reports import run_layerwise
+
+pytestmark = [pytest.mark.destructive, pytest.mark.vm_only, pytest.mark.once]
+
+
+class TestQemuController(IoChecks):
+    @pytest.fixture
+    def io_drive(self, peer_drive):
+        return peer_drive
+
+    def test_read_past_the_end_gets_the_controllers_status(self, accel, io_drive):
+        check_read_past_the_end(accel, io_drive)
+
+
+def test_gpu_ladder_passes_every_round(accel, peer_drive, site, record):
+    climb_rounds(accel, peer_drive, site.rounds, record)
+
+
+def test_layerwise_workload_verifies(accel, peer_drive, record):
+    run_layerwise(accel, [peer_drive], record, "standin")
+
+
+def test_one_launch_stripes_over_the_targets(accel, peer_drives):
+    check_striping(accel, peer_drives)

@@ -1,0 +1,1 @@
+"""The contracts of NVIDIA's driver: resident kernels and tensor maps."""

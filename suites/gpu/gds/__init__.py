@@ -1,0 +1,1 @@
+"""GPUDirect Storage through each GPU's library, on files in --gds-dir."""

@@ -1,0 +1,16 @@
+"""Direct against staged reads. The figures are reported; only the inventory limits them."""
+
+import pytest
+
+from tutti_native.gds.sweep import sweep
+
+pytestmark = [pytest.mark.gpu, pytest.mark.perf]
+
+
+@pytest.mark.timeout(900)
+def test_direct_against_staged(gds, gds_scratch, gds_proof, accel, report_sweep):
+    if not gds_scratch.has_direct_io():
+        pytest.skip("the folder has no O_DIRECT, so nothing is read directly")
+    rows = sweep(accel, gds, gds_scratch.path)  # raises on any wrong byte
+    report_sweep(rows, gds_proof.verdict.value, gds.library.emulated or accel.emulated)
+    assert not any(row.lease_hits for row in rows if row.phase == "cold" or row.path == "direct")

@@ -1,0 +1,11 @@
+"""Launches, streams and events, on each GPU."""
+
+import pytest
+
+from ..common.launch import LaunchContract
+
+pytestmark = pytest.mark.gpu
+
+
+class TestLaunch(LaunchContract):
+    pass

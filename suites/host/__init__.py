@@ -1,0 +1,1 @@
+"""The data paths on the HOST profile. Needs no hardware and no root."""

@@ -1,0 +1,1 @@
+"""Tests that never bind, never write and never change what another process set up."""

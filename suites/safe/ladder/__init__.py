@@ -1,0 +1,1 @@
+"""The steps of Tutti's ladder that never bind."""

@@ -1,0 +1,50 @@
+"""snvme_smoke: the nodes and the registers."""
+
+import os
+import stat
+
+import pytest
+
+from tutti_native.errors import ABI_MISMATCH
+from tutti_native.nvme.identify import Capabilities, Register
+from tutti_native.snvme import Ioctl, abi
+
+pytestmark = [pytest.mark.safe, pytest.mark.ladder, pytest.mark.category(ABI_MISMATCH)]
+
+
+def test_control_node_opens(control):
+    assert stat.S_ISCHR(os.fstat(control.fd).st_mode)
+
+
+def test_create_names_a_node_that_opens(control, node, bdf):
+    index = control.create(bdf)
+    assert index == node.minor
+    opened = os.fstat(node.open().fd)
+    assert stat.S_ISCHR(opened.st_mode)
+    assert os.minor(opened.st_rdev) == index
+
+
+def test_bar0_maps_and_shows_the_controllers_capabilities(device, bdf):
+    with device.map_bar0(8192) as bar:
+        cap, version = bar.read64(Register.CAP), bar.read32(Register.VS)
+    silent = cap == (1 << 64) - 1
+    if silent and bdf.driver() is None:
+        pytest.skip(f"{bdf} has no driver, so its registers are off: `tutti-qual recover {bdf}`")
+    assert not silent, f"the registers of {bdf} read as all ones: it is off the bus or powered down"
+    assert Capabilities.parse(cap).max_entries >= 2, f"CAP of {bdf} is {cap:#018x}"
+    assert version >> 16 in (1, 2), f"VS of {bdf} is {version:#010x}, which is no NVMe version"
+
+
+def test_kernel_queue_cap_is_accepted(node, device, queue_cap):
+    node.require_ours()
+    assert str(device.ioctl(Ioctl.SET_KERNEL_IOQ_CAP, abi.u32(queue_cap))) == "0"
+
+
+def test_remove_after_unmap_and_close_deletes_the_node(node, bdf):
+    node.require_removable()
+    path, driver = node.path, bdf.driver()
+    with node.open() as device:
+        device.map_bar0(8192).close()
+    node.remove()
+    assert not os.path.exists(path)
+    assert bdf.driver() == driver
