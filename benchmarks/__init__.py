@@ -1,0 +1,1 @@
+"""Ours beside a peer, as ratios from one run."""

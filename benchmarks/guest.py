@@ -1,0 +1,110 @@
+"""Runs in the VM: ours and fio take turns on one drive and one core. Prints one line of JSON."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks import fio
+from tutti_native.nvme import pattern, streams
+from tutti_native.nvme.metrics import Shape
+from tutti_native.nvme.streams import Lane, Stream
+from tutti_native.pci import Bdf
+from tutti_native.snvme import UserQueues
+from tutti_qual.fixtures.drive.station import Station
+from tutti_qual.fixtures.drive.target import GuardedDrive
+from tutti_qual.fixtures.record import Recorder
+from tutti_qual.fixtures.site import Site
+from tutti_qual.inventory.model import Host, Module, Target
+
+Round = tuple[float, float, str]  # our bytes a second, fio's, and fio's setting
+
+CPU = 1
+SECONDS = 1.0
+NAP = 20e-6  # the emulated controller needs the CPU time that polling would take
+FINALISTS = {"iops": 2, "bandwidth": 2, "verified": 1}
+SHAPES = {"iops": Shape("randread", 4096, 256), "bandwidth": Shape("seqread", 131072, 32)}
+VERIFIED = Shape("seqwrite", 131072, 16), Shape("seqread", 131072, 16)
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def guarded(target: Target, module: Path) -> Iterator[GuardedDrive]:
+    host = Host("bench", module=Module(module), targets=(target,))
+    station = Station(Site(host, target, in_vm=True), Recorder())
+    try:
+        station.await_turn(alone=True)
+        station.begin(destructive=True)
+        yield station.drive
+        station.end(passed=True)
+    finally:
+        station.finish()
+
+
+def ours(drive: GuardedDrive, workloads: list[str]) -> dict[str, float]:
+    """Bytes a second for each workload. `verified` leaves the span written for the others."""
+    rates = {}
+    with UserQueues(drive.bound(), 1) as queues:
+        span = range(fio.START // queues.info.block_size, fio.END // queues.info.block_size)
+
+        def lanes(shape: Shape, write: int | None = None) -> list[Lane]:
+            return [Lane([Stream(queues[0], queues.allocate, shape, span, write=write)], [CPU])]
+
+        if "verified" in workloads:
+            write = pattern.new_write()
+            passes = [streams.run(lanes(shape, write), nap=NAP)[0] for shape in VERIFIED]
+            rates["verified"] = passes[1].bytes / sum(each.seconds for each in passes)
+        for workload in SHAPES.keys() & workloads:
+            (sample,) = streams.run(lanes(SHAPES[workload]), SECONDS, warm_up=0.1, nap=NAP)
+            rates[workload] = sample.bytes / sample.seconds
+    return rates
+
+
+def theirs(
+    drive: GuardedDrive, jobs: list[tuple[str, fio.Setting]], seconds: float
+) -> dict[str, list[tuple[float, fio.Setting]]]:
+    """For each workload, its settings with their bytes a second, best first."""
+    drive.stock()
+    ranked: dict[str, list[tuple[float, fio.Setting]]] = {name: [] for name, _ in jobs}
+    for (name, setting), rate in zip(
+        jobs, fio.measure(drive.disk, CPU, seconds, jobs), strict=True
+    ):
+        ranked[name].append((rate, setting))
+    return {name: sorted(each, reverse=True) for name, each in ranked.items()}
+
+
+def contest(drive: GuardedDrive, workloads: list[str], rounds: int) -> dict[str, list[Round]]:
+    ours(drive, workloads)
+    jobs = [(name, setting) for name in workloads for setting in fio.settings(name)]
+    say(f"{drive.bdf}: trying {len(jobs)} fio settings")
+    ranked = theirs(drive, jobs, SECONDS / 2)
+    jobs = [(name, each[1]) for name in workloads for each in ranked[name][: FINALISTS[name]]]
+    results: dict[str, list[Round]] = {name: [] for name in workloads}
+    before = ours(drive, workloads)
+    for number in range(rounds):
+        say(f"{drive.bdf}: round {number + 1} of {rounds}")
+        ranked, after = theirs(drive, jobs, SECONDS), ours(drive, workloads)
+        for name, ((rate, setting), *_) in ranked.items():
+            # Ours on both sides of fio's, so that a change in the machine's load cancels out.
+            results[name].append(((before[name] + after[name]) / 2, rate, " ".join(setting)))
+        before = after
+    return results
+
+
+def main(module: str, rounds: str, plan: str) -> None:
+    """`plan` is JSON: each drive's address, serial and workloads."""
+    results = []
+    for address, serial, workloads in json.loads(plan):
+        with guarded(Target(Bdf.parse(address), serial, scratch=True), Path(module)) as drive:
+            # From the stock driver's next probe on, this lets fio's `hipri` poll.
+            Path("/sys/module/nvme/parameters/poll_queues").write_text("1")
+            results.append(contest(drive, workloads, int(rounds)))
+    print(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,83 @@
+"""`make test`: every check that needs no hardware, one stage on each core at a time.
+
+Arguments name the stages to run; the default is all of them.
+"""
+
+import os
+import re
+import shutil
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tutti_native.errors import DeadlineError
+from tutti_native.process import run
+from tutti_qual.fixtures.vm.kernels import find_kernel, known_series
+
+FOLDER = Path("reports/runs/test")
+STAGE_SECONDS = 3600
+DRIVES = "safe or destructive"
+SLOW = ("tests/vm", "tests/lab", "tests/packaging")
+
+
+def stages():
+    """Longest first, so that the last ones to start are short."""
+
+    def suites(name, *words):
+        return name, ["pytest", "-q", *words, f"--report-dir={FOLDER / name}"]
+
+    yield "faults", ["tests.faults"]
+    yield suites("qualify", "--vm", "-m", DRIVES)
+    yield suites("guest", "--vm", "-n1", "tests/guest", "--no-html")
+    yield "vm", ["pytest", "-q", "tests/vm"]
+    for series in known_series():
+        if find_kernel(series) != find_kernel(None):
+            kernel = ["--vm", "-n1", "--vm-kernel", series, "--tgt", "00:04.0", "--no-html"]
+            yield suites(f"linux-{series}", *kernel, "-m", f"({DRIVES}) and not perf")
+    profile = ["--inventory=inventory/profiles.yaml", "--no-html", "--host"]
+    yield suites(
+        "odd-controllers", *profile, "odd-controllers", "-m", f"({DRIVES}) and not (once or perf)"
+    )
+    yield suites(
+        "iommu", *profile, "iommu", "-m", f"({DRIVES}) and not perf", "-k", "ladder or peer"
+    )
+    yield "packaging", ["pytest", "-q", "tests/packaging"]
+    yield "product", ["pytest", "-q", "tests", *(f"--ignore={path}" for path in SLOW)]
+    yield "lab", ["pytest", "-q", "tests/lab"]
+    yield suites("gate", "-m", "host or contract")
+
+
+def run_stage(name, words):
+    started = time.monotonic()
+    try:
+        done = run([sys.executable, "-m", *words], timeout=STAGE_SECONDS, check=False)
+        passed, output = done.returncode == 0, done.stderr + done.stdout
+    except DeadlineError as error:
+        passed, output = False, str(error)
+    (FOLDER / f"{name}.log").write_text(output)
+    last = (output.strip().splitlines() or ["no output"])[-1]
+    seconds = time.monotonic() - started
+    head = f"--- {name} {'ok' if passed else 'FAILED'} after {seconds:.0f} s"
+    print(f"{head}: {last}" if passed else f"{head}\n{output}", flush=True)
+    counts = Counter({word: int(n) for n, word in re.findall(r"(\d+) (passed|failed)", last)})
+    counts["failed"] = max(counts["failed"], not passed)
+    return counts
+
+
+def main(names):
+    known = dict(stages())
+    if unknown := set(names) - set(known):
+        sys.exit(f"there is no stage {unknown.pop()}. Choose from {', '.join(known)}.")
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
+    print(f"each stage's output goes to {FOLDER}/STAGE.log", flush=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        total = sum(pool.map(lambda name: run_stage(name, known[name]), names or known), Counter())
+    print(f"{total['passed']} passed, {total['failed']} failed")
+    return 1 if total["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

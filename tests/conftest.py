@@ -1,0 +1,12 @@
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.runs")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """tests/guest changes drives, so only a VM may run it."""
+    if collection_path == Path(__file__).with_name("guest"):
+        return not (config.option.vm or config.option.inventory) or None
+    return None

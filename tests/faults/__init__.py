@@ -1,0 +1,1 @@
+"""Shows that the suites catch defects: `python -m tests.faults`."""

@@ -1,0 +1,154 @@
+"""Real runs of the GDS suite on a stand-in hipFile: what passes, and what must not."""
+
+import csv
+import os
+from pathlib import Path
+
+import pytest
+
+from benchmarks import gds as benchmark
+from tests.runs import qualify, write
+from tutti_native.errors import SetupError
+from tutti_native.gds import files
+from tutti_qual.fixtures.gds import temporary_scratch
+
+SUITE = Path(__file__).resolve().parents[2] / "suites/gpu/gds"
+PATH_TEST = "test_reads_take_the_direct_path[gpu0]"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with temporary_scratch([tmp_path, Path("/var/tmp")]) as scratch:
+        yield scratch.path
+
+
+@pytest.fixture
+def run_suite(install, tmp_path, folder):
+    def run(selection, *words, **settings):
+        install("hip", **{"version": "0.7", **settings})
+        options = ["--accel=hip", f"--gds-dir={folder}", "-k", selection]
+        finished = qualify(tmp_path, SUITE, *options, *words)
+        assert os.listdir(folder) == []
+        return finished
+
+    return run
+
+
+def test_a_sound_library_passes(run_suite):
+    run = run_suite("not against_staged and not 67108864", path="direct")
+    assert set(run.outcomes().values()) == {"passed"} and len(run.outcomes()) > 130
+    assert run.status == 0 and run.host()["emulated"]
+    assert run.host()["environment"]["gpu 0 gds path"].startswith("direct: hipFile 0.7.1")
+
+
+def test_a_bounce_fails_one_test(run_suite):
+    run = run_suite("direct_path or (read_fills and one_page)")
+    assert [name for name, outcome in run.outcomes().items() if outcome != "passed"] == [PATH_TEST]
+    assert run.verdict["verdict"] == "fail"
+    assert "is bounced" in run.tests()[PATH_TEST]["reason"]
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [("", "pass"), ("corrupt", "fail")])
+def test_the_inventory_accepts_a_bounce_but_no_wrong_byte(run_suite, tmp_path, fault, verdict):
+    lab = write(tmp_path, "lab.yaml", "hosts: {localhost: {gds_accept_compat: true}}")
+    run = run_suite("direct_path", f"--inventory={lab}", fault=fault)
+    assert run.verdict["verdict"] == verdict
+    assert run.host()["environment"]["gpu 0 gds path"].startswith(
+        "unproven" if fault else "bounced"
+    )
+    assert ("The inventory accepts this" in run.output) == (not fault)
+
+
+@pytest.mark.parametrize(
+    ("fault", "selection", "words"),
+    [
+        ("corrupt", "one_page and read_fills or same_bytes and direct", "byte"),
+        ("short", "one_page and read_fills or many_threads or read_completes and 16-4096", "short"),
+        ("overrun", "one_page and read_fills", "byte 4096 is 0x00"),
+        ("lost-write", "one_page and write_changes or write_completes and 5000", "written file"),
+        ("padded-count", "stops_at_the_end and 4097", "4097 bytes were due"),
+        ("as-reported", "streams and (256-4096 or 1-67108864)", "the queued read"),
+        ("crash-at-exit", "exits_cleanly", "Aborted"),
+    ],
+)
+def test_each_fault_fails_its_tests(run_suite, fault, selection, words):
+    tests = run_suite(selection, fault=fault).tests().values()
+    assert {test["outcome"] for test in tests} == {"failed"}
+    assert all(words in test["reason"] for test in tests)
+
+
+def test_a_library_that_takes_no_file_is_one_setup_error(run_suite):
+    run = run_suite("direct_path or one_page", fault="no-udev")
+    outcomes = run.outcomes()
+    assert outcomes.pop(PATH_TEST) == "failed" and set(outcomes.values()) == {"not_run"}
+    assert "hipFile cannot use" in run.output
+
+
+def test_with_no_folder_the_suite_does_not_apply(tmp_path):
+    tests = qualify(tmp_path, SUITE).tests().values()
+    assert {(test["outcome"], "--gds-dir" in test["reason"]) for test in tests} == {
+        ("skipped", True)
+    }
+
+
+def test_a_missing_or_full_folder_is_refused(tmp_path):
+    with pytest.raises(SetupError, match="cannot make files in"):
+        files.Scratch(tmp_path / "absent")
+    with pytest.raises(SetupError, match="MiB free"):
+        files.Scratch(tmp_path, 1 << 60)
+    assert os.listdir(tmp_path) == []
+
+
+def test_host_tests_move_on_from_a_folder_without_o_direct(tmp_path, folder, monkeypatch):
+    real_open, lacking = os.open, tmp_path / "lacking"
+    lacking.mkdir()
+
+    def refusing_open(path, flags, *rest, **named):
+        if flags & os.O_DIRECT and Path(path).is_relative_to(lacking):
+            raise OSError(22, "Invalid argument")
+        return real_open(path, flags, *rest, **named)
+
+    monkeypatch.setattr(os, "open", refusing_open)
+    with temporary_scratch([lacking, tmp_path / "absent", folder]) as scratch:
+        assert scratch.path.parent == folder
+    with pytest.raises(pytest.skip.Exception, match="O_DIRECT"):
+        temporary_scratch([lacking])
+    assert os.listdir(lacking) == []
+
+
+SMALL_SWEEP = """
+    import pytest
+    from tutti_native.gds.sweep import sweep
+
+    @pytest.mark.gpu
+    def test_sweep(gds, gds_scratch, accel, report_sweep):
+        rows = sweep(accel, gds, gds_scratch.path, total=1 << 19, sizes=[65536], repeats=1)
+        report_sweep(rows, "bounced", True)
+"""
+
+
+def test_a_sweep_reaches_the_report_as_csv_and_chart(install, tmp_path, folder):
+    install("hip")
+    sample = write(tmp_path, "test_sweep.py", SMALL_SWEEP)
+    run = qualify(tmp_path, sample, "--accel=hip", f"--gds-dir={folder}")
+    results = run.folder / "localhost/allure-results"
+    (table,) = (path for path in results.glob("*.csv") if "lease_hits" in path.read_text())
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert len(rows) == len(run.host()["measurements"]) == 10
+    warm_hits = {row["slots"]: row["lease_hits"] for row in rows if row["phase"] == "warm"}
+    assert (warm_hits["0"], warm_hits["8"]) == ("0", "8")
+    assert any("direct.cold (bounced)" in chart.read_text() for chart in results.glob("*.svg"))
+
+
+@pytest.mark.parametrize("fault", ["", "corrupt"])
+@pytest.mark.parametrize("is_sweep", [False, True], ids=["ratios", "sweep"])
+def test_the_benchmark_verifies_what_it_timed(install, folder, tmp_path, capsys, is_sweep, fault):
+    install("hip", fault=fault)
+    words = ["--accel=hip", f"--gds-dir={folder}", "--mib=1", "--kib=64", "--rounds=1"]
+    status = benchmark.main(words + [f"--csv={tmp_path / 'x.csv'}", "--slots=16"] * is_sweep)
+    output, errors = capsys.readouterr()
+    if fault:
+        assert status == 2 and "byte 32768 is" in errors
+    else:
+        assert status < 2 and ("Saved 8 rows" if is_sweep else "staged / pread") in output
+    assert os.listdir(folder) == []

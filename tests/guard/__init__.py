@@ -1,0 +1,1 @@
+"""The parts of the guard that need neither root nor a drive."""

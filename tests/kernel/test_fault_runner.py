@@ -1,0 +1,96 @@
+"""What `make faults` counts as caught, and that its catalogue is whole."""
+
+import csv
+import re
+from collections import Counter
+
+import pytest
+
+from tests.faults import __main__ as command
+from tests.faults.bench import Pair, Result, run_pairs
+from tests.faults.catalogue import FAULTS, Fault
+from tests.kernel.cycles import leaked
+from tutti_qual.fixtures.module_build import SOURCES
+
+A, B = Fault("a", ("one",)), Fault("b", ("one", "two"))
+
+
+def verdicts(*boots):
+    """Of three pairs, given each guest's outcomes in turn."""
+    guests = iter(boots)
+    pairs = [Pair(A, "one"), Pair(B, "one"), Pair(B, "two")]
+    done = list(run_pairs(pairs, lambda _: (Result(x) for x in next(guests).split())))
+    assert next(guests, None) is None
+    return [pair.verdict for pair in done]
+
+
+def test_only_a_pass_followed_by_a_failure_is_a_catch():
+    assert verdicts("passed failed  passed passed  skipped failed") == [
+        "caught",
+        "missed",
+        "skipped without the fault",
+    ]
+
+
+def test_a_test_that_always_fails_catches_nothing():
+    found = verdicts("failed failed", "passed not_run  passed skipped")
+    assert found == ["failed without the fault", "not_run with the fault", "skipped with the fault"]
+
+
+def test_a_control_spoilt_by_the_last_fault_gets_a_fresh_guest():
+    assert verdicts("passed failed  failed", "passed failed  passed failed") == ["caught"] * 3
+
+
+def test_a_crash_hides_no_later_fault():
+    assert verdicts("passed failed", "passed failed  passed failed") == ["caught"] * 3
+
+
+def test_guests_that_say_nothing_end_the_run():
+    assert verdicts("", "", "") == ["not_run without the fault"] * 3
+
+
+def seeded_outcomes(monkeypatch, outcome):
+    def run_all(pairs, *_):
+        return [Pair(p.fault, p.test, Result("passed"), Result(outcome(p))) for p in pairs]
+
+    monkeypatch.setattr(command, "FAULTS", [A, B])
+    monkeypatch.setattr(command, "run_all", run_all)
+
+
+def test_one_missed_test_lets_a_fault_escape(monkeypatch, capsys):
+    seeded_outcomes(monkeypatch, lambda pair: "passed" if pair.test == "two" else "failed")
+    assert command.main([]) == 1
+    assert capsys.readouterr().out.splitlines() == ["ESCAPED b", "caught 1 of 2"]
+    assert command.main(["a"]) == 0
+
+
+def test_the_matrix_shows_a_chance_catch_and_does_not_count_it(monkeypatch, tmp_path):
+    seeded_outcomes(monkeypatch, lambda pair: "failed" if pair.test == "other" else "passed")
+    monkeypatch.setattr(command, "suite_tests", lambda *_: ["one", "other"])
+    assert command.main(["a", f"--matrix={tmp_path}/matrix.csv"]) == 1
+    rows = list(csv.reader((tmp_path / "matrix.csv").read_text().splitlines()))
+    assert rows == [["test", "a"], ["one", "missed"], ["other", "caught"]]
+
+
+def test_an_unknown_fault_is_a_usage_error(capsys):
+    with pytest.raises(SystemExit):
+        command.main(["gremlins"])
+    assert "no fault gremlins" in capsys.readouterr().err
+
+
+def test_the_catalogue_and_the_module_name_the_same_faults():
+    text = "".join(path.read_text() for path in (SOURCES / "faults").glob("*.c"))
+    in_module = set(re.findall(r'"([a-z\d-]+)"', "".join(re.findall(r"seeded\([^)]*", text))))
+    assert sorted(fault.name for fault in FAULTS if fault.in_module) == sorted(in_module)
+    assert len(in_module) >= 30
+
+
+def test_every_expected_test_is_in_the_suites():
+    expected = {test for fault in FAULTS for test in fault.tests}
+    assert expected - set(command.suite_tests("safe or destructive")) == set()
+
+
+def test_the_leak_run_tells_an_object_a_cycle_from_drift():
+    before = Counter({"steady": 5000, "drifting": 100})
+    after = Counter({"steady": 4000, "drifting": 160, "leaking": 1000})
+    assert leaked(before, after, 1000) == {"leaking": 1000}

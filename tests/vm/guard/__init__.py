@@ -1,0 +1,1 @@
+"""The guard, the locks and recovery, on real devices in the guest."""
