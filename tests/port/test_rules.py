@@ -90,6 +90,7 @@ FAULTS = [
     (SHIM, "(out, size) ", "(out) ", "shim:musa-cudaMalloc-signature", "cudaMalloc"),
     (SHIM, "unused = 0", "unused", "shim:musa-cudaGetErrorString-signature", "cudaGetErr"),
     (SHIM, "musaMemsetAsync", "musaMemset", "shim:musa-cudaMemsetAsync-signature", "Async"),
+    (SHIM, "musaSuccess", "musaErrorInvalidValue", "shim:musa-cudaSuccess-mapping", "cudaSuccess"),
     (SHIM, "using", '#  error "port me"\nusing', "error:musa-musa.h-port_me", "port me"),
     (
         MUSA,
@@ -112,6 +113,8 @@ FAULTS = [
             "/* __threadfence_system() */",
             "__threadfence_system",
             'asm volatile("fence.sc.gpu;")',
+            'asm volatile("fence.sc.sys;")',
+            "undefined_fence_system()",
             "fence_system()\ninline void fence_system() { __threadfence(); }",
             "__membar_sys()\n#define __membar_sys __threadfence",
         )
@@ -167,7 +170,7 @@ def test_a_fault_is_found(tree, path, old, new, key, on):
         (LISTS, "", '#[[\nlink_libraries(CUDA::cudart)\n]]\nmessage("CUDA::cudart")\n'),
         (LISTS, "})", "} tutti_cuda_like cuda_helpers)"),
         (SHIM, "", "// #error was here\n#if 0\n#error old\n#endif\n"),
-        (MUSA, STRONG, 'asm volatile("fence.acq_rel.sys;" ::: "memory")'),
+        (PRIMITIVES, STRONG, 'asm volatile("fence.acq_rel.sys;" ::: "memory")'),
         (MUSA, STRONG, f"full()\ninline __device__ void full() {{ {STRONG}; }}"),
         (MUSA, "", "#ifndef __MUSA_ARCH__\n#define TUTTI_THREADFENCE_SYSTEM\n#endif\n"),
         (QUEUE, PUBLISH, "TUTTI_THREADFENCE_SYSTEM;"),

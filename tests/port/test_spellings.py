@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.port.test_rules import MUSA, PUBLISH, SHIM, STRONG, TOOLS, WEAK, findings
+from tests.port.test_rules import MUSA, PUBLISH, RING, SHIM, STRONG, TOOLS, WEAK, findings
 from tests.port.tree import LISTS
 from tutti_qual.suites.contract.port.checkout import QUEUE, shim_of
 
@@ -14,6 +14,8 @@ NEW_SDK = "MUSA_VERSION >= 50000"
 UNFENCED = "doorbell:musa-fence"
 FIND = "find_library(TUTTI_ACCEL_RUNTIME_LIBS musart)"
 COMMAND = "sq->cmds[pos] = *cmd;"
+DEFINITION = "  target_compile_definitions(${target} INTERFACE TUTTI_USE_MUSA=1)\n"
+UNSET = "toolchain:musa-TUTTI_USE_MUSA"
 
 
 def either(condition, first, second):
@@ -66,6 +68,21 @@ def presets(inherits, backend="nvidia"):
             (LISTS, "})", "} /usr/local/cuda/lib64/libcudart_static.a)"),
             f"link:{LISTS}-libcudart_static.a",
         ),
+        ((LISTS, "", "set(A cudart)\nlink_libraries(${A})\n"), f"link:{LISTS}-cudart"),
+        (
+            (LISTS, "", "set(A ${B})\nlist(APPEND B m ${A} cuda)\nlink_libraries(-l${A})\n"),
+            f"link:{LISTS}-cuda",
+        ),
+        (
+            (LISTS, "", 'find_library(A NAMES cudart)\nlink_libraries("m;${A}")\n'),
+            f"link:{LISTS}-cudart",
+        ),
+        ((TOOLS, DEFINITION, f"function(unused)\n{DEFINITION}endfunction()\n"), UNSET),
+        ((TOOLS, DEFINITION, "set(TUTTI_USE_MUSA OFF)\n"), UNSET),
+        ((QUEUE, PUBLISH, 'asm volatile("membar.sys;");'), UNFENCED),
+        ((QUEUE, PUBLISH, "undefined_fence_system();"), UNFENCED),
+        ((QUEUE, PUBLISH, f"auto *bell = sq->db; *bell = tail; {PUBLISH}"), UNFENCED),
+        ((QUEUE, PUBLISH, f"auto &bell = *(sq->db); {{ }} bell = tail; {PUBLISH}"), UNFENCED),
     ],
 )
 def test_a_fault_is_found(tree, edit, key):
@@ -89,6 +106,15 @@ def test_a_fault_is_found(tree, edit, key):
         (HOST, "", "inline int f() { cudaError_t cudaStatus = cudaSuccess; return 0; }\n"),
         (LISTS, "})", "} tutti::cuda)"),
         (TOOLS, "set(TUTTI_ACCEL_RUNTIME_LIBS musart PARENT_SCOPE)", FIND),
+        (LISTS, "", "set(A cuda)\nlink_libraries(tutti_${A} ${A}_helpers tutti::${A})\n"),
+        (LISTS, "", "find_library(A m PATH_SUFFIXES cuda)\nlink_libraries(${A})\n"),
+        (TOOLS, "musart", "cudart"),
+        (TOOLS, DEFINITION, "set(TUTTI_USE_MUSA ON PARENT_SCOPE)\n"),
+        (TOOLS, DEFINITION, f"macro(Helper)\n{DEFINITION}endmacro()\nhelper()\n"),
+        (QUEUE, RING, "volatile unsigned *bell = (volatile unsigned *)sq->db; *bell = tail;"),
+        (QUEUE, RING, "auto bell = static_cast<unsigned *>(sq->db); bell[0] = tail;"),
+        (QUEUE, PUBLISH, f"{{ auto *p = sq->db; }} *p = 0; {PUBLISH}"),
+        (QUEUE, PUBLISH, f"unsigned last = *sq->db; note(last, 1); {PUBLISH}"),
         presets("musa", "metax"),
         presets(["cuda", "musa"]),
         presets("last"),
@@ -97,3 +123,37 @@ def test_a_fault_is_found(tree, edit, key):
 def test_what_only_looks_like_a_fault_is_not_one(tree, edit):
     tree.edit(*edit)
     assert findings(tree) == {}
+
+
+@pytest.mark.parametrize(
+    ("setter", "seen"),
+    [("CMakeLists.txt", True), ("cmake/libs.cmake", True), ("examples/CMakeLists.txt", False)],
+)
+def test_a_link_is_found_through_another_files_variable_where_that_is_visible(tree, setter, seen):
+    tree.write(setter, "set(LIBS cudart)")
+    tree.edit(LISTS, "})", "} ${LIBS})")
+    assert list(findings(tree)) == [f"link:{LISTS}-cudart"] * seen
+
+
+def test_a_switch_outside_the_function_counts_only_if_the_function_uses_it(tree):
+    tree.edit(TOOLS, "", "set(SWITCH TUTTI_USE_MUSA=1)\n")
+    tree.edit(TOOLS, "INTERFACE TUTTI_USE_MUSA=1", "INTERFACE ${SWITCH}")
+    assert findings(tree) == {}
+    tree.edit(TOOLS, "${SWITCH}", "OTHER")
+    assert list(findings(tree)) == [UNSET]
+
+
+@pytest.mark.parametrize(
+    ("definition", "wrong"),
+    [
+        ("cudaFreeHost musaFree", True),
+        ("cudaFreeHost(p) musaFree((p))", True),
+        ("cudaFreeHost(p) musaFreeHost(p)", False),
+        ("cudaFreeHost musaHostFree", False),
+        ("cudaFreeHost(p) musaFree(base_of(p))", False),
+    ],
+)
+def test_a_name_mapped_to_the_counterpart_of_another_is_found(tree, definition, wrong):
+    tree.edit(HOST, "", "int cudaFree(void *p);\nint cudaFreeHost(void *p);\n")
+    tree.edit(SHIM, "", f"#define cudaFree musaFree\n#define {definition}\n")
+    assert list(findings(tree, "musa")) == ["shim:musa-cudaFreeHost-mapping"] * wrong

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 from .checkout import (
+    ACCELERATORS,
     KERNEL_MODULES,
     PEER_BACKENDS,
     Checkout,
@@ -15,61 +16,21 @@ from .checkout import (
     switch,
     toolchain_of,
 )
+from .cmake_source import Command, Variables, parse, run_by
 
 FUNCTION = "tutti_configure_cuda_like"
 RUNTIME_LIBS, DRIVER_LIBS = "TUTTI_ACCEL_RUNTIME_LIBS", "TUTTI_ACCEL_DRIVER_LIBS"
 BACKEND = "TUTTI_P2P_BACKEND"
 _BACKEND_LINE = "line of the backend"
 
-_TOKEN = re.compile(
-    r"""(?P<comment> \#\[(?P<a>=*)\[.*?\](?P=a)\] | \#[^\n]* )
-      | \[(?P<b>=*)\[(?P<bracketed>.*?)\](?P=b)\] | "(?P<quoted>(?:\\.|[^"\\])*)"
-      | (?P<paren>[()]) | (?P<plain>(?:\\.|[^\s()\#"\\])+)""",
-    re.DOTALL | re.VERBOSE,
-)
+_CMAKE_FILES = r"CMakeLists\.txt|.*\.cmake"
+_TRUE = ("1", "ON", "YES", "TRUE", "Y")
 _IMPORTED = r"CUDA::(?:cudart(?:_static)?|cuda_driver)\b"
 _BY_NAME = (
     r"(?<![^;:])(?<!::)(?:-l)?(?:cudart(?:_static)?|cuda)(?![^;>])"
     r"|\blibcuda(?:rt(?:_static)?)?\.(?:so|a)\b"
     r"|\$\{CUDA_(?:LIBRARIES|CUDART_LIBRARY|CUDA_LIBRARY)\}"
 )
-
-
-@dataclass
-class Command:
-    name: str
-    line: int
-    words: list[str]
-    lines: list[int]  # of each word
-
-    def assigns(self, variable: str) -> list[str] | None:
-        """The non-empty values that this gives to `variable`, if it sets it."""
-        words = self.words[1:] if self.name == "list" and self.words[:1] == ["APPEND"] else None
-        words = self.words if self.name in ("set", "find_library") else words
-        if not words or words[0] != variable:
-            return None
-        ends = (at for at, word in enumerate(words) if word in ("CACHE", "PARENT_SCOPE"))
-        return [word for word in words[1 : next(ends, len(words))] if word]
-
-
-def parse(text: str) -> list[Command]:
-    commands: list[Command] = []
-    depth, name, line, offset = 0, "", 1, 0
-    for token in _TOKEN.finditer(text):
-        line += text.count("\n", offset, token.start())
-        offset = token.start()
-        word = token["plain"] or token["quoted"] or token["bracketed"] or ""
-        if token["paren"] == "(" and not depth:
-            commands.append(Command(name.lower(), line, [], []))
-        if token["paren"]:
-            depth = max(depth + (1 if token["paren"] == "(" else -1), 0)
-        elif not token["comment"] and depth:
-            commands[-1].words.append(word)
-            commands[-1].lines.append(line)
-        elif not token["comment"]:
-            name = word
-    inert = ("message", "if", "elseif", "else", "endif")
-    return [command for command in commands if command.name not in inert]
 
 
 def toolchain_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
@@ -82,11 +43,13 @@ def toolchain_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
     line = next((each.line for each in definitions if each.words[:1] == [FUNCTION]), 0)
     if not line:
         yield Finding(FUNCTION, path, 1, f"the function {FUNCTION} is not defined. Define it.")
+    body, variables = run_by(commands, FUNCTION) if line else commands, Variables(commands)
     line = line or 1
     for other in tree.all_profiles():
-        name, setter = switch(other), _sets_switch(commands, switch(other))
+        name = switch(other)
+        setter = _sets_switch(body if other == profile else commands, variables, name)
         if other == profile and not setter:
-            yield Finding(name, path, line, f"{name}=1 is not set. Set it in {FUNCTION}.")
+            yield Finding(name, path, line, f"{FUNCTION} does not set {name}=1. Set it there.")
         elif other != profile and setter:
             yield Finding(
                 name, path, setter, f"sets {name}, which is another profile's. Remove it."
@@ -100,13 +63,16 @@ def toolchain_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
             )
 
 
-def _sets_switch(commands: list[Command], name: str) -> int:
+def _sets_switch(commands: list[Command], variables: Variables, name: str) -> int:
     """The line on which it is set to 1, or 0."""
     for command in commands:
         # The compiler takes a definition without a value as 1.
         value = "(=1)?" if "definitions" in command.name else "=1"
         defines = re.compile(rf"(?:\b|-D){name}{value}(?![\w=])")
-        if command.assigns(name) == ["1"] or any(map(defines.search, command.words)):
+        words = (each for word in command.words for each in (word, *variables.behind(word)))
+        if " ".join(command.assigns(name) or ()).upper() in _TRUE or any(
+            map(defines.search, words)
+        ):
             return command.line
     return 0
 
@@ -169,12 +135,33 @@ def _variables(preset: dict[str, Any], presets: list[dict[str, Any]]) -> dict[st
 
 def direct_links(tree: Checkout) -> Iterator[Finding]:
     advice = f"Link through ${{{RUNTIME_LIBS}}} and ${{{DRIVER_LIBS}}}."
-    for path in tree.files(".", r"CMakeLists\.txt|.*\.cmake"):
-        for command in parse(tree.text(path)) if path != toolchain_of("cuda") else []:
+    files = {path: parse(tree.text(path)) for path in tree.files(".", _CMAKE_FILES)}
+    files.pop(toolchain_of("cuda"), None)
+    for path, commands in files.items():
+        variables = _visible_from(path, files)
+        for command in commands:
             links = command.name.endswith(("link_libraries", "link_options"))
             pattern = f"{_IMPORTED}|{_BY_NAME}" if links else _IMPORTED
             for word, line in zip(command.words, command.lines, strict=True):
-                for library in re.findall(pattern, word):
+                # An imported target is reported where it is named, so not again here.
+                hidden = ";".join(variables.behind(word)) if links else ""
+                for library in re.findall(pattern, word) + re.findall(_BY_NAME, hidden):
                     # pytest reads `::` in an id as a separator.
                     subject = f"{path}-{library.replace('::', '.')}"
                     yield Finding(subject, path, line, f"links {library} directly. {advice}")
+
+
+def _visible_from(path: str, files: dict[str, list[Command]]) -> Variables:
+    """Its own variables, and those of the folders above it and of any file it may include."""
+    above = {(folder / "CMakeLists.txt").as_posix() for folder in PurePosixPath(path).parents}
+    return Variables(
+        command
+        for other, commands in files.items()
+        if other == path or other in above or _is_shared(other)
+        for command in commands
+    )
+
+
+def _is_shared(path: str) -> bool:
+    """What a toolchain file sets holds for its own profile alone."""
+    return path.endswith(".cmake") and not path.startswith(f"{ACCELERATORS}/")

@@ -13,6 +13,7 @@ _LEXEME = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|[^\n])*)", re.MULTILINE)
+_BRACE = re.compile("[{}]")
 _CLOSERS = {"(": ")", "{": "}"}
 
 
@@ -63,6 +64,12 @@ class Source:
             if not depth:
                 return offset
         return len(self.bare)
+
+    def block_end(self, offset: int) -> int:
+        """The offset of the brace that closes the block around `offset`."""
+        while (brace := _BRACE.search(self.bare, offset)) and brace[0] == "{":
+            offset = self.closing(brace.start()) + 1
+        return brace.start() if brace else len(self.bare)
 
     def outside_functions(self) -> "Source":
         """With each function's body blanked, so that a local is not taken for a declaration."""

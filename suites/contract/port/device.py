@@ -11,14 +11,20 @@ from .csource import Source, arity
 from .preprocess import Macro, Unit
 
 FENCE = "TUTTI_THREADFENCE_SYSTEM"
+# Only a reserved name can be the compiler's own. Any other must be defined in the tree.
 _SYSTEM_FENCE = re.compile(
-    r"\w*(?:fence|membar)\w*_sys(?:tem)?\s*\(|\b(?:fence|membar)[.\w]*\.sys\b"
+    r"\b__\w*(?:fence|membar)\w*_sys(?:tem)?\s*\("
     r"|fence\s*\([^;]*(?:seq_cst|acq_rel|release)[^;]*scope_system"
     r"|amdgcn_fence\s*\(\s*__ATOMIC_(?:SEQ_CST|ACQ_REL|RELEASE)\s*,\s*\"\""
 )
+_PTX_FENCE = re.compile(r"\b(?:fence|membar)[.\w]*\.sys\b")
 _DEVICE_FENCE = re.compile(r"threadfence|membar|syncthreads|\bfence\.|amdgcn_fence")
 _PTX_STORE = re.compile(r'"[^"]*\bst\.(?:mmio|relaxed|release|volatile|global)\b[.\w]*')
 _DOORBELL = r"\bsq\s*->\s*db\b"
+_ALIAS = re.compile(
+    rf"(?:&\s*(?P<reference>\w+)\s*=\s*\*|\b(?P<pointer>\w+)\s*=(?!\s*\*))"
+    rf"(?:\s*(?:\([\w\s*:]+\)|\w+_cast\s*<[^;>]*>))?[\s(]*{_DOORBELL}[\s)]*;"
+)
 # Only a store that names the ring is surely a command: other members of sq hold locks and marks.
 _RING = r"\bsq\s*->\s*(?:cmds|vaddr)\b"
 _COMMAND_STORE = re.compile(
@@ -83,14 +89,16 @@ def _weak_definitions(unit: Unit) -> Iterator[Finding]:
     for macro in unit.macros[FENCE]:
         if _unfenced(unit, body := unit.expand(macro.body)):
             shown = f"`{' '.join(body.split())}`" if body else "empty"
-            text = f"{FENCE} is {shown}, not a system fence. {_HARM} Use __threadfence_system()."
+            what = "NVIDIA's PTX" if _PTX_FENCE.search(body) else "not a known system fence"
+            text = f"{FENCE} is {shown}, which is {what}. {_HARM} Use __threadfence_system()."
             yield Finding(FENCE, macro.path, macro.line, text)
 
 
 def _unfenced(unit: Unit, code: str) -> bool:
     # The compiler's host pass needs no fence, but code with a device's fence is not for that pass.
     exempt = unit.maybe_host_pass and not _DEVICE_FENCE.search(code)
-    return not exempt and not _SYSTEM_FENCE.search(code)
+    in_ptx = unit.profile == "cuda" and _PTX_FENCE.search(code)
+    return not (exempt or in_ptx or _SYSTEM_FENCE.search(code))
 
 
 def doorbell_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
@@ -122,15 +130,24 @@ def _unordered(unit: Unit, profile: str) -> Iterator[Finding]:
 
 def _doorbell_writes(source: Source) -> Iterator[tuple[int, int, int]]:
     """Where each statement that stores through sq->db starts, names it, and ends."""
-    for match in re.finditer(_DOORBELL, source.bare):
+    for match, is_reference in _doorbell_names(source):
         start = max(source.bare.rfind(mark, 0, match.start()) for mark in ";{}") + 1
         before = source.bare[start : match.start()]
         after = re.split("[;{]", source.bare[match.end() :], maxsplit=1)[0]
         assigned = re.match(r"[\s)]*(\[[^]]*\])?[\s)]*=(?!=)", after)
-        stored = assigned and ("*" in before or assigned[1])
+        stored = assigned and ("*" in before or assigned[1] or is_reference)
         passed_on = re.match(r"[\s)]*,", after) or re.search(r"\b(asm|__asm__)\b", before)
         if stored or (passed_on and "printf" not in before):
             yield start, match.start(), match.end() + len(after)
+
+
+def _doorbell_names(source: Source) -> Iterator[tuple[re.Match[str], bool]]:
+    """Each mention of sq->db or of a local copy of it, and whether that is a C++ reference."""
+    yield from ((match, False) for match in re.finditer(_DOORBELL, source.bare))
+    for alias in _ALIAS.finditer(source.bare):
+        name = re.compile(rf"(?<![\w.>]){alias['reference'] or alias['pointer']}\b")
+        for match in name.finditer(source.bare, alias.end(), source.block_end(alias.end())):
+            yield match, bool(alias["reference"])
 
 
 def _dominating(source: Source, offset: int) -> str:

@@ -42,7 +42,7 @@ class Unit:
     def __init__(
         self, tree: Checkout, profile: str, *paths: str, assumed: dict[str, bool] | None = None
     ) -> None:
-        self._tree, self._profile, self._paths = tree, profile, paths
+        self._tree, self.profile, self._paths = tree, profile, paths
         self._assumed = assumed  # a variant's answers to what only the SDK could say
         self.macros: dict[str, list[Macro]] = defaultdict(list)  # every definition that may hold
         self.files: dict[str, Source] = {}  # the code that may be compiled, less directives
@@ -60,7 +60,7 @@ class Unit:
                 break
             assumed = waiting.popleft()
             given = len(assumed)
-            variant = Unit(self._tree, self._profile, *self._paths, assumed=assumed)
+            variant = Unit(self._tree, self.profile, *self._paths, assumed=assumed)
             answers = list(assumed.items())
             for at in range(given, len(answers)):
                 waiting.append(dict(answers[:at]) | {answers[at][0]: True})
@@ -162,22 +162,22 @@ class Unit:
             self.errors.append((path, directive))
         elif directive.name in ("include", "include_next"):
             self.includes.append((path, directive))
-            if self._profile and (included := self._tree.resolve(path, directive.text)):
+            if self.profile and (included := self._tree.resolve(path, directive.text)):
                 self.read(included, active)
 
     def _defined(self, name: str) -> bool | None:
         """As in the device pass of the profile's own compiler."""
-        own = re.fullmatch(rf"__{self._profile.upper()}(CC|_ARCH)?__", name)
-        if not self._profile:
+        own = re.fullmatch(rf"__{self.profile.upper()}(CC|_ARCH)?__", name)
+        if not self.profile:
             return None
-        if own or name in ("__cplusplus", switch(self._profile)) or self.macros.get(name):
+        if own or name in ("__cplusplus", switch(self.profile)) or self.macros.get(name):
             return True
-        if self._profile == "host" and re.fullmatch(r"__\w+(CC|_ARCH)__", name):
+        if self.profile == "host" and re.fullmatch(r"__\w+(CC|_ARCH)__", name):
             return False
         return None if re.fullmatch(r"__\w+|\w+VERSION\w*", name) else False
 
     def _value(self, name: str) -> int | None:
-        if name == switch(self._profile):
+        if name == switch(self.profile):
             return 1
         bodies = [macro.body for macro in self.macros.get(name, [])]
         if len(bodies) == 1 and bodies[0].isdecimal():

@@ -16,7 +16,7 @@ from .checkout import (
     shim_of,
 )
 from .csource import Source, arity
-from .preprocess import Unit
+from .preprocess import Macro, Unit
 
 _NAME = r"cuda[A-Z]\w*"
 _DECLARATIONS = (
@@ -28,6 +28,7 @@ _DECLARATIONS = (
     rf"\b({_NAME})\s*=(?!=)",
 )
 _SOURCES = r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inl|inc|ipp|tpp|mu|muh|maca|hip)(\.in)?"
+_SYNONYMS = {"cudaHostAlloc": "cudaMallocHost"}  # MACA has one call for both
 _CUDA_HEADER = re.compile(r'[<"](cuda\.h|cuda_runtime\.h|cuda_runtime_api\.h)[>"]')
 
 
@@ -56,9 +57,17 @@ def supplied(tree: Checkout, profile: str) -> dict[str, Supplied]:
             names.pop(name, None)  # its calls may still compile, and then do nothing
         elif re.fullmatch(_NAME, name) and macro.body != name:
             counts = () if macro.parameters is None else arity(macro.parameters)
-            alias = macro.body if macro.parameters is None else ""
-            names[name] = Supplied(macro.path, macro.line, frozenset(counts), alias)
+            names[name] = Supplied(macro.path, macro.line, frozenset(counts), _alias(macro))
     return names
+
+
+def _alias(macro: Macro) -> str:
+    """The name that it only stands for. One that changes the arguments is a wrapper."""
+    if macro.parameters is None:
+        return macro.body
+    name, _, arguments = macro.body.partition("(")
+    same = re.findall(r"[^\s()]", arguments) == re.findall(r"\S", macro.parameters)
+    return name.strip() if same else ""
 
 
 def _declared(source: Source) -> Iterator[tuple[str, int]]:
@@ -88,6 +97,18 @@ def shim_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
             elif problem := _signature_problem(name, found[name], wanted):
                 text = f"{name} {problem}, unlike {origin}. Give it the same signature."
                 yield Finding(f"{name}-signature", found[name].path, found[name].line, text)
+            elif (other := _namesake(found[name])) in wanted and _sense(other) != _sense(name):
+                text = f"{name} is {found[name].alias}, the counterpart of {other}. Map its own."
+                yield Finding(f"{name}-mapping", found[name].path, found[name].line, text)
+
+
+def _namesake(own: Supplied) -> str:
+    return re.sub("^[a-z]+", "cuda", own.alias)
+
+
+def _sense(name: str) -> str:
+    """Names with one sense may stand for each other."""
+    return _SYNONYMS.get(name, name).removesuffix("_t")
 
 
 def _signature_problem(name: str, own: Supplied, wanted: dict[str, Supplied]) -> str:
@@ -95,7 +116,7 @@ def _signature_problem(name: str, own: Supplied, wanted: dict[str, Supplied]) ->
     needed = wanted[name].arguments
     if own.arguments and not needed <= own.arguments:
         return f"does not take {max(needed - own.arguments)} arguments"
-    namesake = wanted.get(re.sub("^[a-z]+", "cuda", own.alias))
+    namesake = wanted.get(_namesake(own))
     if needed and namesake and namesake.arguments and not needed <= namesake.arguments:
         return f"is {own.alias}, which takes {max(namesake.arguments)} arguments"
     return ""
