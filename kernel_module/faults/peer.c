@@ -4,6 +4,7 @@
 #include <linux/slab.h>
 
 #include "faults.h"
+#include "peer.h"
 
 /* A second pin of a map's range, for the controller of some node. */
 struct twin {
@@ -100,6 +101,13 @@ WRAP(snvme_peer_unpin, void, struct snvme_map *map)
 	}
 	mutex_unlock(&twins_lock);
 	REAL(snvme_peer_unpin)(map);
+}
+
+/* The unpin that follows then releases, a second time, what the vendor has taken back. */
+WRAP(snvme_peer_taken_back, void, void *cookie)
+{
+	if (!seeded("take-back-ignored"))
+		REAL(snvme_peer_taken_back)(cookie);
 }
 
 WRAP(snvme_userq_take_back, void, struct snvme_map *map)

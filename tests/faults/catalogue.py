@@ -154,6 +154,10 @@ _DIRECT = [
         take_back_leaves_queues="take_back_of_a_ring_stops_its_queue[sq]",
     ),
     *_in(
+        f"{_PEER}/test_backends.py",
+        take_back_ignored="take_back_racing_unmap_and_close_releases_once[nvidia]",
+    ),
+    *_in(
         f"{_PEER}/test_two_controllers.py",
         peer_maps_for_every_node="device_memory_is_mapped_only_for_the_controller_that_asked",
     ),

@@ -69,13 +69,18 @@ def test_no_dma_lands_after_a_take_back_under_io(backend, standin_gpu, drive, ke
 @pytest.mark.hazard
 def test_take_back_racing_unmap_and_close_releases_once(backend, standin_gpu, node):
     before = standin_gpu.counters()
-    for turn in range(12):
+    for turn in range(16):
         with standin_gpu.allocate() as memory, node.open() as device:
             assert ask.map_device(device, memory.address) == ask.OK
             release = (
                 device.close if turn % 2 else partial(ask.unmap_device, device, memory.address)
             )
-            together(*(memory.revoke, release)[:: 1 if turn % 4 < 2 else -1])
+            first, second = (memory.revoke, release)[:: 1 if turn % 4 < 2 else -1]
+            if turn < 4:  # so that each side wins, however the races fall
+                first()
+                second()
+            else:
+                together(first, second)
     after = standin_gpu.counters()
     assert after._replace(take_backs=0) == before._replace(take_backs=0)
 
