@@ -28,7 +28,12 @@ SAMPLE = """
         yield
         raise OSError("cannot hand back")
 
-    def test_passes(record):
+    @pytest.fixture
+    def talkative():
+        yield
+        allure.attach("an attachment of a fixture's", name="late")
+
+    def test_passes(record, talkative):
         record.describe("worker", os.environ.get("PYTEST_XDIST_WORKER", "none"))
         record.measure("speed", 10, "MB/s")
         with allure.step("a step of its own"):
@@ -134,6 +139,12 @@ def test_waivers_show_their_reason_and_stale_ones_are_reported(mixed):
     assert "fixed in the next firmware" in run.output
     assert "the waiver for test_sample.py::test_passes matched no failure" in run.output
     assert "the waiver for test_sample.py::test_known" not in run.output
+
+
+def test_only_fixtures_that_failed_or_recorded_something_are_in_allure(mixed):
+    files = (mixed[1].folder / "localhost/allure-results").glob("*-container.json")
+    shown = {json.loads(file.read_text())["befores"][0]["name"] for file in files}
+    assert shown == {"talkative", "refused", "bad_teardown", "left_dirty"}
 
 
 def test_allure_steps_and_attachments_reach_the_run_folder(mixed):
