@@ -1,4 +1,7 @@
-PYTHON ?= python3
+USABLE := import ensurepip, os, sys, sysconfig; assert sys.version_info >= (3, 10); \
+	os.stat(sysconfig.get_path("include") + "/Python.h")
+# A distribution's Python is built for speed, which counts in an emulated guest.
+PYTHON ?= $(shell /usr/bin/python3 -c '$(USABLE)' 2>/dev/null && echo /usr/bin/python3 || echo python3)
 VENV := .venv
 BIN := $(VENV)/bin
 NATIVE := $(shell find tutti_native -name '_build.py' -o -name '*.c' -o -name '*.h')
@@ -36,8 +39,7 @@ setup-host: $(VENV)/.base
 	$(BIN)/tutti-qual setup --no-vm
 
 $(BIN)/pip:
-	@command -v gcc >/dev/null && $(PYTHON) -c 'import ensurepip, os, sysconfig; \
-		os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null || { \
+	@command -v gcc >/dev/null && $(PYTHON) -c '$(USABLE)' 2>/dev/null || { \
 		$(SUDO) apt-get -q update; \
 		$(SUDO) apt-get -q install -y --no-install-recommends gcc python3-dev python3-venv; }
 	$(PYTHON) -m venv $(VENV)
