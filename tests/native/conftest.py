@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from .model_drive import ModelDrive
@@ -7,3 +9,11 @@ from .model_drive import ModelDrive
 def model():
     with ModelDrive() as drive:
         yield drive
+
+
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored, and Python leaves it so."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

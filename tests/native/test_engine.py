@@ -101,6 +101,7 @@ def test_a_lost_completion_ends_at_the_deadline(model):
         model.open(timeout=0.2).flush()
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_a_signal_gets_through_a_long_wait(model):
     model.fault = lambda request: signal.raise_signal(signal.SIGINT) or time.sleep(0.5)
     queue = model.open(timeout=600).queue

@@ -62,6 +62,7 @@ def test_one_bad_completion_fails_a_measurement(model, field, value, error):
         run_one(model, Shape("seqread", 4096, 8), timeout=2 if error is DeadlineError else 20)
 
 
+@pytest.mark.timeout(120)
 def test_a_failure_stops_the_other_threads(model):
     model.fault = lambda request: request.sqid == 2 and setattr(request, "status", 6)
     shape = Shape("randread", 4096, 2)
@@ -70,12 +71,29 @@ def test_a_failure_stops_the_other_threads(model):
         streams.run(lanes, 3600, nap=1e-4)
 
 
+@pytest.mark.timeout(120)
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_leaves_nothing_in_flight(model):
     main = threading.get_ident()
     model.fault = lambda request: request is model.seen[0] and signal.pthread_kill(main, 2)
     stream = Stream(model.open(), model.allocate, Shape("randread", 4096, 4), SPAN)
     with pytest.raises(KeyboardInterrupt):
         streams.run([Lane([stream])], 3600, nap=1e-4)
+    assert stream.io.queue.in_flight == 0
+
+
+def test_an_interrupt_while_a_thread_starts_still_waits_for_it(model, monkeypatch):
+    stream = Stream(model.open(), model.allocate, Shape("randread", 4096, 4), SPAN)
+    start = threading.Thread.start
+
+    def interrupted(thread):
+        start(thread)
+        thread.join(0.3)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        streams.run([Lane([stream])], 60, nap=1e-4)
     assert stream.io.queue.in_flight == 0
 
 

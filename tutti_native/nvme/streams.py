@@ -3,6 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from tutti_native.errors import QualError
@@ -184,9 +186,15 @@ def _limit(stream: Stream, seconds: float | None, count: int | None) -> int | No
 
 
 def _in_threads(lanes: Sequence[Lane], schedule: Any, start: threading.Barrier) -> None:
+    # An interrupt can leave Thread.start, Thread.join and Event.wait wrong about a live thread, so
+    # the threads keep count themselves.
+    begun: list[Lane] = []
+    ended: list[Lane] = []
     errors: list[Exception] = []
+    news: SimpleQueue[None] = SimpleQueue()
 
-    def serve(lane: Lane, ended: threading.Event) -> None:
+    def serve(lane: Lane) -> None:
+        begun.append(lane)
         try:
             if lane.cpus:
                 os.sched_setaffinity(0, lane.cpus)
@@ -197,21 +205,22 @@ def _in_threads(lanes: Sequence[Lane], schedule: Any, start: threading.Barrier) 
             errors.append(error)
             start.abort()
         finally:
-            ended.set()
+            ended.append(lane)
+            news.put(None)
 
-    # Events, because a signal that interrupts Thread.join can leave a live thread marked as ended.
-    ends: list[threading.Event] = []
+    def await_end(of: Sequence[Lane]) -> None:
+        """The C loop has the deadline. A signal just before a wait is seen only after it."""
+        while len(ended) < len(of):
+            with suppress(Empty):
+                news.get(timeout=0.25)
+
     try:
         for lane in lanes:
-            ended = threading.Event()
-            threading.Thread(target=serve, args=(lane, ended), daemon=True).start()
-            ends.append(ended)
-        for ended in ends:
-            ended.wait()  # the C loop has the deadline
+            threading.Thread(target=serve, args=(lane,), daemon=True).start()
+        await_end(lanes)
     finally:
         schedule.stop = 1
-        start.abort()
-        for ended in ends:
-            ended.wait()
+        start.abort()  # a thread that has not yet begun sends nothing
+        await_end(begun)
     if errors:
         raise errors[0]
