@@ -1,19 +1,16 @@
 """Which GPU a test gets, and what becomes of a run when there is none."""
 
-from pathlib import Path
-
 import pytest
 
 from tutti_native.errors import SetupError
 from tutti_qual.fixtures.gpu import Gpus
+from tutti_qual.fixtures.ids import SUITES_DIR
 from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Gpu, Host
 
 from ..runs import qualify
 
 pytestmark = pytest.mark.usefixtures("only_standins")
-
-SUITES = Path(__file__).resolve().parents[2] / "suites"
 
 
 def gpus_of(*listed, accel=None):
@@ -67,7 +64,7 @@ def test_run_covers_each_listed_gpu_with_the_given_primitives(install, monkeypat
     header = tmp_path / "port.h"
     header.write_text('#include "primitives.cuh"\n#undef TUTTI_CLOCK\n#define TUTTI_CLOCK 0\n')
     options = ["--gpu=0", "--gpu=1", "--gpu=2", "--accel=maca", f"--primitives={header}"]
-    suite = SUITES / "gpu/test_primitives.py"
+    suite = SUITES_DIR / "gpu/test_primitives.py"
     finished = qualify(tmp_path, suite, "-k", "clocks or indices", *options)
     outcomes = {name.removeprefix("test_"): end for name, end in finished.outcomes().items()}
     assert outcomes == {
@@ -88,6 +85,6 @@ def test_a_run_without_gpu_tests_tries_the_given_primitives_on_host(tmp_path):
     header = tmp_path / "port.h"
     header.write_text('#include "primitives.cuh"\n#undef TUTTI_CLOCK\n#define TUTTI_CLOCK 0\n')
     finished = qualify(
-        tmp_path, SUITES / "host/test_primitives.py", "-k", "clocks", f"--primitives={header}"
+        tmp_path, SUITES_DIR / "host/test_primitives.py", "-k", "clocks", f"--primitives={header}"
     )
     assert finished.outcomes() == {"test_clocks_advance": "failed"}

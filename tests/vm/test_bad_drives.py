@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from tests.runs import qualify
+from tutti_qual.fixtures.ids import SUITES_DIR
 from tutti_qual.reports.twins import TEST_ID as TWINS
 
 HERE = Path(__file__).parent
-SUITES = HERE.parents[1] / "suites"
 SOUND, SLOW, LOSSY = (f"0000:00:0{slot}.0" for slot in (4, 5, 6))
 SWEEP = "destructive/performance/test_throughput.py::test_sweep[seqread]"
 LADDER = "destructive/ladder/test_smoke_io.py::test_one_prp[depth1024]"
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.timeout(3600)
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     options = [f"--inventory={HERE / 'bad_drives.yaml'}", "--host=bad-drives"]
-    tests = [SUITES / LADDER, SUITES / SWEEP, HERE / "corrupted_byte.py"]
+    tests = [SUITES_DIR / LADDER, SUITES_DIR / SWEEP, HERE / "corrupted_byte.py"]
     return qualify(tmp_path_factory.mktemp("bad-drives"), *options, *tests)
 
 

@@ -1,16 +1,14 @@
 """Ordinary runs on a module whose defect would otherwise hide every other result."""
 
-from pathlib import Path
-
 import pytest
 
 from tests.runs import qualify
 from tutti_native.process import which
+from tutti_qual.fixtures.ids import SUITES_DIR
 from tutti_qual.fixtures.module_build import build_module
 from tutti_qual.fixtures.vm.kernels import find_kernel
 from tutti_qual.fixtures.vm.qemu import find_qemu
 
-SUITES = Path(__file__).parents[2] / "suites"
 ONE_PRP = "destructive/ladder/test_smoke_io.py::test_one_prp[depth64]"
 REMOVES = "test_remove_after_unmap_and_close_deletes_the_node"
 
@@ -20,7 +18,7 @@ pytestmark = pytest.mark.timeout(3600)
 def qualify_with(fault, folder, *tests):
     built = build_module(find_kernel(None).headers, faults=True)
     options = ["--vm", "--tgt=00:05.0", f"--module-dir={built}", f"--module-param=fault={fault}"]
-    return qualify(folder, *options, *(SUITES / test for test in tests))
+    return qualify(folder, *options, *(SUITES_DIR / test for test in tests))
 
 
 def test_a_crash_on_every_removal_fails_only_the_tests_that_remove(tmp_path):
