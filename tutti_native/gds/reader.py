@@ -58,6 +58,13 @@ class Outcome(NamedTuple):
     error: QualError | None = None
 
 
+class _Resolved(NamedTuple):
+    route: Route
+    source: Lease | FileRef
+    destination: Buffer
+    ranges: Sequence[Range]
+
+
 class Reader(Resource):
     """`direct` switches the direct path on or off; by default $UMBP_ENABLE_GDS does, once.
 
@@ -89,6 +96,7 @@ class Reader(Resource):
             _, lease = self._resolve(key, self._locate(key), wants_file=False)
             assert isinstance(lease, Lease)
             try:
+                self._arena.fill(lease)
                 return lease.pages.read()
             finally:
                 self._arena.release(lease)
@@ -99,7 +107,10 @@ class Reader(Resource):
         leases: list[Lease] = []
         with self._store.reading():
             try:
-                outcomes = [self._start(job, *each, leases) for each in enumerate(requests)]
+                resolved = [self._prepare(request, leases) for request in requests]
+                if len(leases) > 1:
+                    self._arena.read_ahead(leases)
+                outcomes = [self._start(job, *each) for each in enumerate(resolved)]
             finally:
                 # If this wait runs out, a copy may still be reading its slot, which stays taken.
                 failures = job.wait()
@@ -126,7 +137,7 @@ class Reader(Resource):
                 time.sleep(_BACK_OFF_SECONDS)
         return [routes[at] for at in range(len(requests))]
 
-    def _start(self, job: Job, tag: int, request: Request, leases: list[Lease]) -> Outcome:
+    def _prepare(self, request: Request, leases: list[Lease]) -> _Resolved | QualError:
         key, destination, ranges = request
         try:
             location = self._locate(key)
@@ -138,9 +149,20 @@ class Reader(Resource):
                     )
             route, found = self._resolve(key, location, wants_file=is_device(destination))
         except QualError as error:
-            return Outcome(None, error)
+            return error
         if isinstance(found, Lease):
             leases.append(found)
+        return _Resolved(route, found, destination, ranges)
+
+    def _start(self, job: Job, tag: int, resolved: _Resolved | QualError) -> Outcome:
+        if isinstance(resolved, QualError):
+            return Outcome(None, resolved)
+        route, found, destination, ranges = resolved
+        if isinstance(found, Lease):
+            try:
+                self._arena.fill(found)
+            except QualError as error:
+                return Outcome(None, error)
         source = found.slot if isinstance(found, Lease) else found
         job.submit([Item(source, destination, size, at, to, tag) for at, size, to in ranges])
         return Outcome(route)
@@ -154,14 +176,14 @@ class Reader(Resource):
         self, key: str, location: Location, *, wants_file: bool
     ) -> tuple[Route, Lease | FileRef]:
         self._store.touch(key)
-        if lease := self._arena.hit(location):
+        if lease := self._arena.hit(location, wait=False):
             return Route.LEASE, lease
         if wants_file and self.direct and location.is_direct:
             file = self._register(location.fd)
             if file.valid:
                 ref = file._replace(offset=location.offset, padded_size=location.padded_size)
                 return Route.FILE, ref
-        return Route.STAGED, self._arena.stage(location)
+        return Route.STAGED, self._arena.stage(location, wait=False)
 
     def _register(self, fd: int) -> FileRef:
         with self._lock:
