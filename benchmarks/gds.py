@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tutti_native.accel import Accelerator, ffi, pointer
+from tutti_native.accel import Accelerator, Buffer, ffi, pointer
 from tutti_native.accel.library import Library
 from tutti_native.errors import QualError
 from tutti_native.gds.arena import Arena
@@ -27,6 +27,8 @@ from tutti_native.process import run
 
 # Ours, its peer, and the least acceptable ratio.
 PAIRS = [("binding", "plain C", 0.95), ("staged", "pread", 0.9)]
+# Has no floor. Some disks fill one reused buffer faster than many, and a lease forbids reuse.
+_EQUAL_BUFFERS = ("staged", "pread in turn", 0)
 _SEGMENT = 256 * MIB
 
 
@@ -35,12 +37,12 @@ def build_peers() -> Any:
         flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-pthread"]
         source, built = Path(__file__).with_name("gds_peers.c"), Path(folder, "peers.so")
         run(["cc", *flags, source, "-o", built], timeout=120)
-        types = "void *, void *, void *, int64_t, size_t, size_t, size_t"
+        types = "void *, void *, void *, int64_t, size_t, size_t, size_t, size_t"
         return Library(built).function("read_pieces", types)
 
 
 class Contest:
-    """Four ways to read every record of one segment file."""
+    """Five ways to read every record of one segment file."""
 
     def __init__(self, data: WorkingSet, driver: Driver, threads: int, batch: int) -> None:
         self._data, self._driver, self._threads, self._batch = data, driver, threads, batch
@@ -54,6 +56,7 @@ class Contest:
         self._peers = build_peers()
         # Pinned like the arena: into ordinary memory pread is slower, which would flatter us.
         self._host = data.accel.pinned(threads * data.size, ALIGNMENT)
+        self._slots = data.accel.pinned(self._arena.slots * data.size, ALIGNMENT)
 
     def _binding(self, index: int) -> None:
         size = self._data.size
@@ -66,9 +69,13 @@ class Contest:
         for at in range(0, len(share), self._batch):
             self._reader.read_all(share[at : at + self._batch])
 
-    def _in_c(self, *target: Any) -> None:
-        if self._peers(*target, self._data.size, len(self._data.requests), self._threads):
+    def _in_c(self, *target: Any, buffers: int = 0) -> None:
+        if self._peers(*target, self._data.size, len(self._data.requests), self._threads, buffers):
             raise QualError("a read from C failed or came up short")
+
+    def _pread(self, memory: Buffer) -> None:
+        target = ffi.NULL, pointer(self._fd), pointer(memory.host_address or 0), 0
+        self._in_c(*target, buffers=memory.size // self._data.size)
 
     def rate(self, way: str) -> float:
         """MiB/s. What reached the device is verified afterwards."""
@@ -79,20 +86,19 @@ class Contest:
             "binding": lambda: list(self._pool.map(self._binding, threads)),
             "plain C": lambda: self._in_c(read, self._file.handle, base, skip),
             "staged": lambda: list(self._pool.map(self._staged, threads)),
-            "pread": lambda: self._in_c(
-                ffi.NULL, pointer(self._fd), pointer(self._host.host_address or 0), 0
-            ),
+            "pread": lambda: self._pread(self._host),
+            "pread in turn": lambda: self._pread(self._slots),
         }
         start = time.perf_counter()
         ways[way]()
         seconds = time.perf_counter() - start
-        if way != "pread":
+        if not way.startswith("pread"):
             data.check(way)
         return data.landing.buffer.size / MIB / seconds
 
     def close(self) -> None:
         self._pool.shutdown()
-        for resource in (self._reader, self._arena, self._file, self._host):
+        for resource in (self._reader, self._arena, self._file, self._host, self._slots):
             resource.close()
 
 
@@ -105,9 +111,10 @@ def compare(contest: Contest, ours: str, peer: str, least: float, rounds: int) -
         f"{median([each[way] for each in rates]):,.0f}" for way in (ours, peer)
     )
     met = median(ratios) >= least
+    floor = f"  at least {least}: {'met' if met else 'MISSED'}" if least else ""
     print(
-        f"  {f'{ours} / {peer}':18}{median(ratios):5.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        f"  {speeds} MiB/s  at least {least}: {'met' if met else 'MISSED'}"
+        f"  {f'{ours} / {peer}':23}{median(ratios):5.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        f"  {speeds} MiB/s{floor}"
     )
     return met
 
@@ -123,6 +130,7 @@ def run_contests(accel: Accelerator, driver: Driver, options: argparse.Namespace
                     contest = Contest(data, driver, threads, batch)
                     try:
                         met += [compare(contest, *pair, options.rounds) for pair in PAIRS]
+                        compare(contest, *_EQUAL_BUFFERS, options.rounds)
                     finally:
                         contest.close()
     return all(met)

@@ -13,7 +13,7 @@ struct share {
 	void *file;
 	char *base;
 	off_t skip;
-	size_t size, count, index, threads;
+	size_t size, count, index, threads, buffers;
 	int failed;
 };
 
@@ -26,7 +26,7 @@ static void *read_share(void *argument)
 		off_t at = n * size;
 		ssize_t moved = share->read ?
 			share->read(share->file, share->base, size, at, share->skip + at) :
-			pread((intptr_t)share->file, share->base + share->index * size, size, at);
+			pread((intptr_t)share->file, share->base + n % share->buffers * size, size, at);
 
 		share->failed = moved != (ssize_t)size;
 	}
@@ -35,10 +35,10 @@ static void *read_share(void *argument)
 
 /*
  * Reads `count` pieces, and returns 0 if all came whole. With no `read` it uses pread: `file` is
- * then an fd, and `base` has room for one piece a thread.
+ * then an fd, and `base` has room for `buffers` pieces: a multiple of `threads`.
  */
 int read_pieces(library_read *read, void *file, char *base, off_t skip, size_t size, size_t count,
-		size_t threads)
+		size_t threads, size_t buffers)
 {
 	struct share shares[MAX_THREADS];
 	size_t started = 0;
@@ -46,7 +46,7 @@ int read_pieces(library_read *read, void *file, char *base, off_t skip, size_t s
 
 	for (; started < threads && started < MAX_THREADS; started++) {
 		shares[started] = (struct share){ 0, read, file, base, skip, size, count,
-						  started, threads, 0 };
+						  started, threads, buffers, 0 };
 		if (pthread_create(&shares[started].thread, NULL, read_share, &shares[started]))
 			break;
 	}

@@ -150,5 +150,6 @@ def test_the_benchmark_verifies_what_it_timed(install, folder, tmp_path, capsys,
     if fault:
         assert status == 2 and "byte 32768 is" in errors
     else:
-        assert status < 2 and ("Saved 8 rows" if is_sweep else "staged / pread") in output
+        assert status < 2 and ("Saved 8 rows" if is_sweep else "staged / pread ") in output
+        assert is_sweep or "staged / pread in turn" in output
     assert os.listdir(folder) == []
