@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tutti_native.errors import DeadlineError
-from tutti_native.gds.arena import BusyError
+from tutti_native.gds.arena import READ_AHEAD_BYTES, BusyError
 from tutti_native.gds.reader import SWITCH, MissError, Range, Request, Route
 from tutti_native.gds.store import Store
 from tutti_native.gds.verify import Landing, WrongDataError
@@ -199,16 +199,15 @@ class ReaderContracts(WithRig):
 
     @either_path
     def test_threads_read_more_keys_than_there_are_slots(self, rig, direct):
-        keys = [str(index) for index in range(3 * SLOTS)]
-        for key in keys:
-            rig.put(key, 8192)
+        places, total = {}, 0
+        for index in range(3 * SLOTS):
+            size = rig.put(str(index), READ_AHEAD_BYTES if index % 2 else 8192).size
+            places[str(index)], total = (total, size), total + size
         rig.arena.lease_seconds = 0
-        reader, landings = (
-            rig.reader(direct),
-            [Landing(rig.accel, 8192 * len(keys)) for _ in "1234"],
-        )
+        reader, landings = rig.reader(direct), [Landing(rig.accel, total) for _ in "1234"]
         batches = [
-            [Request(key, to.buffer.part(8192 * int(key), 8192)) for key in keys] for to in landings
+            [Request(key, to.buffer.part(*place)) for key, place in places.items()]
+            for to in landings
         ]
         with ThreadPoolExecutor(len(batches)) as pool:
             list(pool.map(reader.read_all, batches))
