@@ -15,6 +15,12 @@ UNFENCED = "doorbell:musa-fence"
 FIND = "find_library(TUTTI_ACCEL_RUNTIME_LIBS musart)"
 COMMAND = "sq->cmds[pos] = *cmd;"
 DEFINITION = "  target_compile_definitions(${target} INTERFACE TUTTI_USE_MUSA=1)\n"
+SLOT = "auto *slot = ((cmd_t *)(sq->vaddr)) + pos;"
+COPY = "for (int i = 0; i < 4; i++) { slot[i] = cmd[i]; }"
+LINK = "target_link_libraries(${name} PRIVATE ${%s})"
+PARSED = 'set(many LIBS TAGS)\ncmake_parse_arguments(A QUIET OUT "${many}" ${ARGN})\n'
+PARSED_ARGV = 'cmake_parse_arguments(PARSE_ARGV 2 A "" OUT "LIBS;TAGS")\n'
+CUDART = f"link:{LISTS}-cudart"
 UNSET = "toolchain:musa-TUTTI_USE_MUSA"
 
 
@@ -32,6 +38,15 @@ def helper(condition, otherwise):
 
 def doorbell(condition, otherwise):
     return QUEUE, PUBLISH, either(condition, PUBLISH, otherwise)
+
+
+def stored(before, after):
+    return QUEUE, PUBLISH, f"{before} {STRONG}; {after}"
+
+
+def called(body, arguments):
+    text = f"function(Add name first)\n{body}\nendfunction()\nadd({arguments})\n"
+    return LISTS, "", text
 
 
 def presets(inherits, backend="nvidia"):
@@ -83,6 +98,28 @@ def presets(inherits, backend="nvidia"):
         ((QUEUE, PUBLISH, "undefined_fence_system();"), UNFENCED),
         ((QUEUE, PUBLISH, f"auto *bell = sq->db; *bell = tail; {PUBLISH}"), UNFENCED),
         ((QUEUE, PUBLISH, f"auto &bell = *(sq->db); {{ }} bell = tail; {PUBLISH}"), UNFENCED),
+        (stored(SLOT, "*slot = *cmd;"), UNFENCED),
+        (stored(SLOT, "slot->cid = 1;"), UNFENCED),
+        (stored(SLOT, "memcpy(slot, cmd, 64);"), UNFENCED),
+        (stored(SLOT, COPY), UNFENCED),
+        (stored(f"{SLOT} auto *w = reinterpret_cast<int *>(slot);", "*w++ = 1;"), UNFENCED),
+        (stored("cmd_t &slot = sq->cmds[pos];", "slot.dword[0] |= 1;"), UNFENCED),
+        (stored("", f"if (mine) {{ {COMMAND} }}"), UNFENCED),
+        (stored("", f"if (mine) {COMMAND}"), UNFENCED),
+        (stored("", f"if (mine) {{ {COMMAND} if (last) {{ {STRONG}; }} }}"), UNFENCED),
+        (stored("", "*(sq->cmds + pos) = *cmd;"), UNFENCED),
+        (called(LINK % "first", "x cudart"), CUDART),
+        (called(LINK % "ARGN", "x m z cudart"), CUDART),
+        (called(LINK % "ARGV2", "x m cudart"), CUDART),
+        (called(f"foreach(l IN LISTS ARGN)\n{LINK % 'l'}\nendforeach()", "x m cudart"), CUDART),
+        (called(PARSED + LINK % "A_LIBS", "x m TAGS a LIBS z cudart"), CUDART),
+        (called(PARSED + LINK % "A_UNPARSED_ARGUMENTS", "x m OUT a cudart"), CUDART),
+        (called(PARSED_ARGV + LINK % "A_LIBS", "x m LIBS cudart"), CUDART),
+        (
+            called("inner(${first})\nmacro(inner l)\nlink_libraries(${l})\nendmacro()", "x cudart"),
+            CUDART,
+        ),
+        ((LISTS, "", "foreach(l m cudart)\nlink_libraries(${l})\nendforeach()\n"), CUDART),
     ],
 )
 def test_a_fault_is_found(tree, edit, key):
@@ -115,6 +152,16 @@ def test_a_fault_is_found(tree, edit, key):
         (QUEUE, RING, "auto bell = static_cast<unsigned *>(sq->db); bell[0] = tail;"),
         (QUEUE, PUBLISH, f"{{ auto *p = sq->db; }} *p = 0; {PUBLISH}"),
         (QUEUE, PUBLISH, f"unsigned last = *sq->db; note(last, 1); {PUBLISH}"),
+        stored(f"{SLOT} {COPY}", "slot = slot + 1; slot += 1; sq->marks[pos] = slot->cid;"),
+        stored(SLOT, f"if (mine) {{ {COPY} {STRONG}; }}"),
+        stored("cmd_t copy = sq->cmds[pos];", "copy.dword[0] = 1;"),
+        stored(f"{SLOT} auto &mark = sq->marks[slot->cid];", "mark = 1;"),
+        stored(f"{{ {SLOT} }}", "*slot = 0;"),
+        stored(SLOT, "if (slot->cid == 1) { note(); }"),
+        called(LINK % "first", "cuda m cudart"),
+        called(PARSED + LINK % "A_LIBS", "x m LIBS z TAGS cuda"),
+        called(PARSED + LINK % "A_UNPARSED_ARGUMENTS", "x m OUT cuda"),
+        called("add(${name} ${first})\nadd_test(${name} ${first})", "x cuda"),
         presets("musa", "metax"),
         presets(["cuda", "musa"]),
         presets("last"),
@@ -133,6 +180,12 @@ def test_a_link_is_found_through_another_files_variable_where_that_is_visible(tr
     tree.write(setter, "set(LIBS cudart)")
     tree.edit(LISTS, "})", "} ${LIBS})")
     assert list(findings(tree)) == [f"link:{LISTS}-cudart"] * seen
+
+
+def test_a_library_given_to_another_files_function_is_reported_at_the_call(tree):
+    tree.write("cmake/add.cmake", f"function(add name)\n{LINK % 'ARGN'}\nendfunction()\n")
+    tree.write(LISTS, "set(LIBS cudart)\nadd(store\n  ${LIBS})\n")
+    assert [each.line for each in findings(tree)[CUDART]] == [3]
 
 
 def test_a_switch_outside_the_function_counts_only_if_the_function_uses_it(tree):

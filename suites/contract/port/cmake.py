@@ -16,6 +16,7 @@ from .checkout import (
     switch,
     toolchain_of,
 )
+from .cmake_links import Linker
 from .cmake_source import Command, Variables, parse, run_by
 
 FUNCTION = "tutti_configure_cuda_like"
@@ -137,14 +138,15 @@ def direct_links(tree: Checkout) -> Iterator[Finding]:
     advice = f"Link through ${{{RUNTIME_LIBS}}} and ${{{DRIVER_LIBS}}}."
     files = {path: parse(tree.text(path)) for path in tree.files(".", _CMAKE_FILES)}
     files.pop(toolchain_of("cuda"), None)
+    linker = Linker(files.values())
     for path, commands in files.items():
         variables = _visible_from(path, files)
         for command in commands:
-            links = command.name.endswith(("link_libraries", "link_options"))
-            pattern = f"{_IMPORTED}|{_BY_NAME}" if links else _IMPORTED
-            for word, line in zip(command.words, command.lines, strict=True):
+            linked = linker.linked(command)
+            for at, (word, line) in enumerate(zip(command.words, command.lines, strict=True)):
+                pattern = f"{_IMPORTED}|{_BY_NAME}" if at in linked else _IMPORTED
                 # An imported target is reported where it is named, so not again here.
-                hidden = ";".join(variables.behind(word)) if links else ""
+                hidden = ";".join(variables.behind(word)) if at in linked else ""
                 for library in re.findall(pattern, word) + re.findall(_BY_NAME, hidden):
                     # pytest reads `::` in an id as a separator.
                     subject = f"{path}-{library.replace('::', '.')}"

@@ -14,6 +14,7 @@ _TOKEN = re.compile(
 # A reference that is a whole list element: `tutti_${name}` is not what `name` holds.
 _REFERENCE = re.compile(r"(?<![^;:])(?<!::)(?:-[lD])?\$\{(\w+)\}(?![^;>])")
 _AFTER_VALUES = ("CACHE", "PARENT_SCOPE", "HINTS", "PATHS", "PATH_SUFFIXES", "DOC")
+_ADDING = (["APPEND"], ["PREPEND"])
 
 
 @dataclass
@@ -27,8 +28,9 @@ class Command:
     @property
     def assignment(self) -> tuple[str, list[str]] | None:
         """The variable that this sets, and the non-empty values that it gives."""
-        words = self.words[1:] if self.name == "list" and self.words[:1] == ["APPEND"] else None
+        words = self.words[1:] if self.name == "list" and self.words[:1] in _ADDING else None
         words = self.words if self.name in ("set", "find_library") else words
+        words = _loop_values(self.words) if self.name == "foreach" else words
         if not words:
             return None
         ends = (at for at, word in enumerate(words) if word in _AFTER_VALUES)
@@ -37,6 +39,14 @@ class Command:
     def assigns(self, variable: str) -> list[str] | None:
         assignment = self.assignment
         return assignment[1] if assignment and assignment[0] == variable else None
+
+
+def _loop_values(words: list[str]) -> list[str]:
+    """A `foreach` as the `set` that gives its variable every value."""
+    if words[1:2] != ["IN"]:
+        return words
+    items = words.index("ITEMS") if "ITEMS" in words else len(words)
+    return [words[0], *(f"${{{name}}}" for name in words[3:items]), *words[items + 1 :]]
 
 
 def parse(text: str) -> list[Command]:
@@ -81,13 +91,17 @@ class Variables:
 
     def behind(self, word: str) -> Iterator[str]:
         """The values that `word` may stand for, through any number of variables."""
+        for name in self.names_behind(word):
+            yield from self.values[name]
+
+    def names_behind(self, word: str) -> Iterator[str]:
         waiting, seen = [word], set()
         while waiting:
             for name in _REFERENCE.findall(waiting.pop()):
                 if name not in seen:
                     seen.add(name)
                     waiting += self.values[name]
-                    yield from self.values[name]
+                    yield name
 
 
 def run_by(commands: list[Command], function: str) -> list[Command]:

@@ -9,6 +9,7 @@ import tutti_native
 from .checkout import PRIMITIVES, QUEUE, SELECTOR, Checkout, Finding, missing, primitives_of
 from .csource import Source, arity
 from .preprocess import Macro, Unit
+from .ring import command_stores, store_through
 
 FENCE = "TUTTI_THREADFENCE_SYSTEM"
 # Only a reserved name can be the compiler's own. Any other must be defined in the tree.
@@ -24,11 +25,6 @@ _DOORBELL = r"\bsq\s*->\s*db\b"
 _ALIAS = re.compile(
     rf"(?:&\s*(?P<reference>\w+)\s*=\s*\*|\b(?P<pointer>\w+)\s*=(?!\s*\*))"
     rf"(?:\s*(?:\([\w\s*:]+\)|\w+_cast\s*<[^;>]*>))?[\s(]*{_DOORBELL}[\s)]*;"
-)
-# Only a store that names the ring is surely a command: other members of sq hold locks and marks.
-_RING = r"\bsq\s*->\s*(?:cmds|vaddr)\b"
-_COMMAND_STORE = re.compile(
-    rf"{_RING}[\s)]*\[[^]]*\](?:\.\w+|\[[^]]*\])*\s*=(?!=)|\bmemcpy\s*\([^,;]*{_RING}"
 )
 # A statement under an `if` may not run, and a prototype is no call.
 _NOT_SURE_CALL = re.compile(r"\s*(if\b|else\b|(?!asm|__asm)(\w+[\s*&]+)+\w+\s*\()")
@@ -121,11 +117,27 @@ def _unordered(unit: Unit, profile: str) -> Iterator[Finding]:
             text = "the doorbell is rung by NVIDIA's PTX. Give this profile a branch of its own"
             yield Finding("ptx", QUEUE, line, f"{text}: a system fence, then a plain store.")
         elif not (ptx and ".mmio" in ptx[0] and ".sys" in ptx[0]):
-            *stores, since = _COMMAND_STORE.split(unit.expand(_dominating(source, start)))
-            if _unfenced(unit, since + statement):
-                place = "between the command and" if stores else "before"
+            # Expanded, the code also shows the stores that macros and helpers make.
+            *stores, since = store_through().split(unit.expand(_dominating(source, start)))
+            unfenced = _unfenced(unit, since + statement)
+            late = not unfenced and _unfenced(unit, statement) and _stores_late(unit, start)
+            if unfenced or late:
+                place = "between the command and" if stores or late else "before"
                 text = f"no system fence comes {place} the doorbell. {_HARM} Add {FENCE}."
                 yield Finding("fence", QUEUE, line, text)
+
+
+def _stores_late(unit: Unit, doorbell: int) -> bool:
+    """Whether a command may be stored with no fence between it and the doorbell."""
+    source = unit.files[QUEUE]
+    for store in (at for at in command_stores(source) if at < doorbell):
+        # A store in a branch or loop may be fenced there, or in any block around that.
+        code, end = _dominating(source, doorbell, store), store - 1
+        while (end := source.block_end(end + 1)) < doorbell:
+            code += _dominating(source, end, store)
+        if _unfenced(unit, unit.expand(code)):
+            return True
+    return False
 
 
 def _doorbell_writes(source: Source) -> Iterator[tuple[int, int, int]]:
@@ -150,10 +162,10 @@ def _doorbell_names(source: Source) -> Iterator[tuple[re.Match[str], bool]]:
             yield match, bool(alias["reference"])
 
 
-def _dominating(source: Source, offset: int) -> str:
+def _dominating(source: Source, offset: int, since: int = 0) -> str:
     """The code before `offset` in the blocks around it, less the blocks that are closed by then."""
     kept, depth = [], 0
-    for at in reversed(range(offset)):
+    for at in reversed(range(since, offset)):
         if not depth:
             kept.append(source.code[at])
         depth += source.bare[at] == "}"
