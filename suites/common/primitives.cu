@@ -129,17 +129,17 @@ extern "C" TUTTI_GLOBAL void pass_messages(uint32_t *data, uint32_t *flags, uint
     TUTTI_ATOMIC_ADD(&counts[1], mid_run);
 }
 
-// A block publishes a word for each thread and then a flag, to the CPU, until told to stop.
-extern "C" TUTTI_GLOBAL void publish(uint32_t *words, uint32_t *flag, const uint32_t *stop,
-                                     u64 ticks) {
+// Each block publishes a word for each thread and then its flag, to the CPU, until told to stop.
+extern "C" TUTTI_GLOBAL void publish(uint32_t *words, uint32_t *flags, const uint32_t *stop,
+                                     uint32_t fenced, u64 ticks) {
     TUTTI_SHARED uint32_t stopping;
     tutti::Deadline deadline(ticks);
     for (uint32_t round = 1;; round++) {
-        store(&words[TUTTI_THREAD_IDX_X * 16], round);
-        TUTTI_THREADFENCE_SYSTEM;
+        store(&words[thread_in_grid() * 16], round);
+        if (fenced) TUTTI_THREADFENCE_SYSTEM;
         TUTTI_SYNC_THREADS;
         if (TUTTI_THREAD_IDX_X == 0) {
-            store(flag, round);
+            store(&flags[TUTTI_BLOCK_IDX_X * 16], round);
             store(&stopping, load(stop) || deadline.passed());
         }
         TUTTI_SYNC_THREADS;

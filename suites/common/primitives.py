@@ -22,6 +22,28 @@ def grid(accel):
     return 2 * accel.attribute("MultiProcessorCount"), 4 * accel.attribute("WarpSize")
 
 
+def watch_publications(accel, kernels, fenced):
+    """How often the CPU saw a block's flag ahead of its words, and how often it looked."""
+    # Stores overtake each other reliably only when the whole GPU crowds the way to the host.
+    blocks, threads = accel.attribute("MultiProcessorCount"), 8 * accel.attribute("WarpSize")
+    data, flags = accel.pinned(64 * blocks * threads), accel.pinned(64 * blocks)
+    words, announced = data.view.cast("I")[::16], flags.view.cast("I")[::16]
+    stop, stream, limit = accel.pinned(4), accel.stream(), u64(accel.ticks(20))
+    kernels["publish"].launch(stream, blocks, threads, data, flags, stop, u32(fenced), limit)
+    stale = looks = 0
+    try:
+        wait_until(lambda: any(announced), 20, "the first publication")
+        until = time.monotonic() + 0.2
+        while time.monotonic() < until or looks < 1000:
+            block = looks % blocks
+            stale += announced[block] > min(words[block * threads : (block + 1) * threads])
+            looks += 1
+    finally:
+        stop.write(u32(1))
+    stream.synchronize()
+    return stale, looks
+
+
 class PrimitivesContract:
     @pytest.fixture
     def kernels(self, accel):
@@ -136,19 +158,15 @@ class PrimitivesContract:
                 record.note(f"{accel} reordered nothing unfenced: an empty fence would pass too.")
         assert seen[1][0] == 0, "data was older than the flag that followed it"
 
-    def test_threadfence_system_orders_writes_for_the_cpu(self, accel, kernels):
-        threads, stream = 8 * accel.attribute("WarpSize"), accel.stream()
-        data, flag, stop = accel.pinned(64 * threads), accel.pinned(4), accel.pinned(4)
-        words, announced = data.view.cast("I")[::16], flag.view.cast("I")
-        kernels["publish"].launch(stream, 1, threads, data, flag, stop, u64(accel.ticks(20)))
-        stale = 0
-        try:
-            wait_until(lambda: announced[0], 20, "the first publication")
-            until = time.monotonic() + 0.2
-            while time.monotonic() < until:
-                stale += announced[0] > words[-1]
-                stale += announced[0] > min(words)
-        finally:
-            stop.write(u32(1))
-        stream.synchronize()
-        assert stale == 0, "the CPU saw the flag before the data"
+    def test_threadfence_system_orders_writes_for_the_cpu(self, accel, kernels, record):
+        stale, looks = watch_publications(accel, kernels, fenced=1)
+        assert stale == 0, f"the CPU saw the flag before the data in {stale} of {looks} looks"
+        if not accel.emulated:
+            unfenced, _ = watch_publications(accel, kernels, fenced=0)
+            record.measure(f"gpu{accel.index}.threadfence_system.reads", looks, "reads")
+            record.measure(f"gpu{accel.index}.threadfence_system.stale_unfenced", unfenced, "reads")
+            if not unfenced:
+                record.note(
+                    f"{accel} reordered nothing on its way to the CPU: "
+                    "an empty system fence would pass this test too."
+                )
