@@ -26,9 +26,12 @@ from tutti_native.nvme.metrics import MIB, median
 from tutti_native.process import run
 
 # Ours, its peer, and the least acceptable ratio.
-PAIRS = [("binding", "plain C", 0.95), ("staged", "pread", 0.9)]
-# Has no floor. Some disks fill one reused buffer faster than many, and a lease forbids reuse.
-_EQUAL_BUFFERS = ("staged", "pread in turn", 0)
+PAIRS = [
+    ("binding", "plain C", 0.95),
+    ("staged", "pread", 0.9),
+    # No floor. Some disks fill one reused buffer faster than many, and a lease forbids reuse.
+    ("staged", "pread in turn", 0),
+]
 _SEGMENT = 256 * MIB
 
 
@@ -130,7 +133,6 @@ def run_contests(accel: Accelerator, driver: Driver, options: argparse.Namespace
                     contest = Contest(data, driver, threads, batch)
                     try:
                         met += [compare(contest, *pair, options.rounds) for pair in PAIRS]
-                        compare(contest, *_EQUAL_BUFFERS, options.rounds)
                     finally:
                         contest.close()
     return all(met)

@@ -1,53 +1,53 @@
 """Which words of a CMake command end up on a link line, through the tree's own functions too."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from .cmake_source import Command, Variables
+
+
+@dataclass
+class _Function:
+    parameters: list[str]
+    body: list[Command]
+    linked: set[str] | None = None  # the variables whose values it links, once worked out
 
 
 class Linker:
     def __init__(self, files: Iterable[list[Command]]) -> None:
         # A name may be defined more than once, and any definition may be the one in force.
-        self._functions: dict[str, list[tuple[list[str], list[Command]]]] = {}
-        self._linked: dict[str, list[set[str]]] = {}
+        self._functions: dict[str, list[_Function]] = {}
         for commands in files:
             for head in commands:
                 if head.name in ("function", "macro") and head.words:
                     name = head.words[0].lower()
                     body = [each for each in commands if each.within == name]
-                    self._functions.setdefault(name, []).append((head.words[1:], body))
+                    self._functions.setdefault(name, []).append(_Function(head.words[1:], body))
 
     def linked(self, command: Command) -> set[int]:
         """The positions of those words."""
         if command.name.endswith(("link_libraries", "link_options")):
             return set(range(command.name.startswith("target_"), len(command.words)))
-        if command.name in self._functions:
-            definitions = zip(self._functions[command.name], self._names(command.name), strict=True)
-            return {
-                at
-                for (parameters, body), names in definitions
-                for at, holders in enumerate(_holders(command.words, parameters, body))
-                if holders & names
-            }
-        return set()
+        return {
+            at
+            for function in self._functions.get(command.name, [])
+            for at, holders in enumerate(_holders(command.words, function))
+            if holders & self._names(function)
+        }
 
-    def _names(self, function: str) -> list[set[str]]:
-        """For each definition, the variables whose values it links."""
-        if function not in self._linked:
-            # Set first, so that a function which calls itself ends the search.
-            self._linked[function] = [set() for _ in self._functions[function]]
-            definitions = zip(self._functions[function], self._linked[function], strict=True)
-            for (_, body), names in definitions:
-                variables = Variables(body)
-                for command in body:
-                    for at in self.linked(command):
-                        names.update(variables.names_behind(command.words[at]))
-        return self._linked[function]
+    def _names(self, function: _Function) -> set[str]:
+        if function.linked is None:
+            function.linked = set()  # first, so that a function which calls itself ends the search
+            variables = Variables(function.body)
+            for command in function.body:
+                for at in self.linked(command):
+                    function.linked.update(variables.names_behind(command.words[at]))
+        return function.linked
 
 
-def _holders(words: list[str], parameters: list[str], body: list[Command]) -> Iterator[set[str]]:
+def _holders(words: list[str], function: _Function) -> Iterator[set[str]]:
     """For each argument of a call, the variables that hold it inside the function."""
-    parsers = list(_argument_parsers(body))
+    parameters, parsers = function.parameters, list(_argument_parsers(function.body))
     parsed = {prefix: "UNPARSED_ARGUMENTS" for prefix, _ in parsers}
     for at, word in enumerate(words):
         names = {"ARGV", f"ARGV{at}"}

@@ -15,6 +15,7 @@ _LEXEME = re.compile(
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|[^\n])*)", re.MULTILINE)
 _BRACE = re.compile("[{}]")
 _CLOSERS = {"(": ")", "{": "}"}
+CAST = r"\([\w\s*:]+\)|\w+_cast\s*<[^;>]*>"
 
 
 def blank(text: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import tutti_native
 
 from .checkout import PRIMITIVES, QUEUE, SELECTOR, Checkout, Finding, missing, primitives_of
-from .csource import Source, arity
+from .csource import CAST, Source, arity
 from .preprocess import Macro, Unit
 from .ring import command_stores, store_through
 
@@ -24,7 +24,7 @@ _PTX_STORE = re.compile(r'"[^"]*\bst\.(?:mmio|relaxed|release|volatile|global)\b
 _DOORBELL = r"\bsq\s*->\s*db\b"
 _ALIAS = re.compile(
     rf"(?:&\s*(?P<reference>\w+)\s*=\s*\*|\b(?P<pointer>\w+)\s*=(?!\s*\*))"
-    rf"(?:\s*(?:\([\w\s*:]+\)|\w+_cast\s*<[^;>]*>))?[\s(]*{_DOORBELL}[\s)]*;"
+    rf"(?:\s*(?:{CAST}))?[\s(]*{_DOORBELL}[\s)]*;"
 )
 # A statement under an `if` may not run, and a prototype is no call.
 _NOT_SURE_CALL = re.compile(r"\s*(if\b|else\b|(?!asm|__asm)(\w+[\s*&]+)+\w+\s*\()")

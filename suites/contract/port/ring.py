@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from .csource import Source
+from .csource import CAST, Source
 
 # Only a store into the ring is surely a command: other members of sq hold locks and marks.
 _RING = r"\bsq\s*->\s*(?:cmds|vaddr)\b"
 # Casts, parentheses and the taking of an address.
-_LEAD = r"(?:[\s(&*]|\([\w\s*:]+\)|\w+_cast\s*<[^;>]*>)*"
+_LEAD = rf"(?:[\s(&*]|{CAST})*"
 _MEMBERS = r"(?:\s*(?:\.|->)\s*\w+|\s*\[[^]]*\])"
 _ASSIGNED = r"\s*[|&^+]?=(?!=)"
 
