@@ -73,6 +73,16 @@ def test_wrong_primitive_fails_its_test_on_a_gpu(accel, tmp_path, macro):
         run_check(accel, header_with(tmp_path, macro, definition), prefix)
 
 
+def test_system_fence_test_says_when_its_control_saw_nothing(accel, monkeypatch):
+    # Taken for a real GPU, an x86 CPU is one that reorders nothing.
+    kernels, record, notes = accel.load(SOURCE), Recorder(), []
+    monkeypatch.setattr(Accelerator, "emulated", False)
+    monkeypatch.setattr(record, "note", notes.append)
+    PrimitivesContract().test_threadfence_system_orders_writes_for_the_cpu(accel, kernels, record)
+    (note,) = notes
+    assert "an empty system fence would pass" in note
+
+
 def test_sound_header_of_a_vendor_passes(accel, tmp_path):
     run_check(accel, header_with(tmp_path, "CLOCK", " ((unsigned)TUTTI_CLOCK64)"), "clocks")
 

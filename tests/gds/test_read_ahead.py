@@ -98,6 +98,13 @@ def test_a_read_that_no_one_wants_any_more_never_begins(rig, monkeypatch):
     assert (lease.pages.read(), rig.arena.leased) == (bytes(LARGE), 0)
 
 
+def test_a_read_does_not_begin_in_a_closed_arena(rig):
+    lease = rig.arena.stage(rig.put("a", LARGE), wait=False)
+    rig.arena.close()
+    with pytest.raises(ValueError, match="the arena is closed"):
+        rig.arena.fill(lease)
+
+
 def test_a_stuck_read_keeps_its_slot(rig, stuck):
     rig.now += 2 * LEASE
     assert rig.arena.leased == 1
