@@ -14,6 +14,7 @@ from tutti_native.waiting import wait_until
 SAMPLE = """
     import ctypes, os, pathlib, signal, sys, time
     import pytest
+    from tutti_native.waiting import wait_until
 
     HERE = pathlib.Path(__file__).parent
 
@@ -21,6 +22,9 @@ SAMPLE = """
     def changed(site):
         yield
         (HERE / f"restored-{site.host.name}").touch()
+
+    def first_result_arrived():
+        return any(HERE.glob("run/dies/allure-results/*-result.json"))
 
     def kill_our_sshd():
         pid = os.getpid()
@@ -37,6 +41,8 @@ SAMPLE = """
     @pytest.mark.contract
     def test_second(site):
         if site.host.name == "dies" and not (HERE / "mended").exists():
+            (HERE / "cut-off-worker").write_text(str(os.getpid()))
+            wait_until(first_result_arrived, 120, "sshd to pass the first result on")
             kill_our_sshd()
             time.sleep(300)
         if site.host.name == "crashes":
@@ -120,6 +126,11 @@ def test_each_trouble_is_named(lab):
 
 def test_a_host_that_loses_its_connection_cleans_up_by_itself(lab):
     assert wait_until((lab[0] / "restored-dies").exists, 120, "the host to clean up")
+
+
+def test_a_worker_that_has_nowhere_to_print_still_leaves(lab):
+    program = Path("/proc", (lab[0] / "cut-off-worker").read_text(), "exe")
+    assert wait_until(lambda: not program.exists(), 60, "the worker to exit")
 
 
 def test_hosts_run_their_own_copy_of_the_suite_on_their_own_python(lab, sshd):

@@ -10,7 +10,7 @@ from tutti_native.waiting import wait_until
 from tutti_qual.fixtures.supervisor.job import time_limit
 
 SAMPLE = """
-    import ctypes, os, pathlib, signal, time
+    import ctypes, functools, operator, os, pathlib, signal, time
     import pytest
 
     pytestmark = pytest.mark.gpu
@@ -34,6 +34,16 @@ SAMPLE = """
     def test_after(): pass
 """
 WAITS = 'def test_middle(): pathlib.Path("waiting").touch(); time.sleep(600)'
+# No bytecode runs between the signal's arrival and the sleep, so Python's handler does not either.
+SLEEPS_JUST_AFTER_THE_SIGNAL = """def test_middle():
+        libc = ctypes.CDLL(None)
+        libc.sighold(signal.SIGINT)
+        pathlib.Path("waiting").touch()
+        while signal.SIGINT not in signal.sigpending():
+            time.sleep(0.01)
+        calls = functools.partial(libc.sigrelse, signal.SIGINT), functools.partial(time.sleep, 600)
+        list(map(operator.methodcaller("__call__"), calls))
+"""
 
 
 def outcomes(middle, after="not_run"):
@@ -84,6 +94,16 @@ def test_a_signal_restores_the_host_and_is_never_a_pass(tmp_path, signum):
     assert "Traceback" not in run.output
     if signum != signal.SIGKILL:
         assert run.outcomes() == outcomes("not_run")
+
+
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupt_that_lands_just_before_a_blocking_call_is_not_lost(tmp_path, signum):
+    write(tmp_path, "test_sample.py", SAMPLE.format(SLEEPS_JUST_AFTER_THE_SIGNAL))
+    child = start(tmp_path, "test_sample.py")
+    wait_until((tmp_path / "waiting").exists, 120, "the test to start")
+    child.send_signal(signum)
+    wait_until((tmp_path / "restored").exists, 60, "the worker to clean up")
+    assert finish(child, tmp_path).verdict["verdict"] == "incomplete"
 
 
 def test_a_test_that_the_worker_cannot_load_is_not_run(tmp_path):
