@@ -24,7 +24,8 @@ SAMPLE = """
         (HERE / f"restored-{site.host.name}").touch()
 
     def first_result_arrived():
-        return any(HERE.glob("run/dies/allure-results/*-result.json"))
+        results = HERE.glob("run/dies/allure-results/*-result.json")
+        return any('"status": "passed"' in each.read_text() for each in results)
 
     def kill_our_sshd():
         pid = os.getpid()
