@@ -44,6 +44,13 @@ def watch_publications(accel, kernels, fenced):
     return stale, looks
 
 
+def record_control(accel, record, fence, reads, stale_unfenced, if_none):
+    record.measure(f"gpu{accel.index}.{fence}.reads", reads, "reads")
+    record.measure(f"gpu{accel.index}.{fence}.stale_unfenced", stale_unfenced, "reads")
+    if not stale_unfenced:
+        record.note(f"{accel} reordered nothing {if_none}")
+
+
 class PrimitivesContract:
     @pytest.fixture
     def kernels(self, accel):
@@ -152,10 +159,8 @@ class PrimitivesContract:
             )
             seen[fenced] = numbers(counts, "Q")
         if not accel.emulated:
-            record.measure(f"gpu{accel.index}.threadfence.reads", seen[1][1], "reads")
-            record.measure(f"gpu{accel.index}.threadfence.stale_unfenced", seen[0][0], "reads")
-            if not seen[0][0]:
-                record.note(f"{accel} reordered nothing unfenced: an empty fence would pass too.")
+            if_none = "unfenced: an empty fence would pass too."
+            record_control(accel, record, "threadfence", seen[1][1], seen[0][0], if_none)
         assert seen[1][0] == 0, "data was older than the flag that followed it"
 
     def test_threadfence_system_orders_writes_for_the_cpu(self, accel, kernels, record):
@@ -163,10 +168,5 @@ class PrimitivesContract:
         assert stale == 0, f"the CPU saw the flag before the data in {stale} of {looks} looks"
         if not accel.emulated:
             unfenced, _ = watch_publications(accel, kernels, fenced=0)
-            record.measure(f"gpu{accel.index}.threadfence_system.reads", looks, "reads")
-            record.measure(f"gpu{accel.index}.threadfence_system.stale_unfenced", unfenced, "reads")
-            if not unfenced:
-                record.note(
-                    f"{accel} reordered nothing on its way to the CPU: "
-                    "an empty system fence would pass this test too."
-                )
+            if_none = "on its way to the CPU: an empty system fence would pass this test too."
+            record_control(accel, record, "threadfence_system", looks, unfenced, if_none)
