@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,9 @@ from tests.runs import qualify, write
 from tutti_native.errors import SetupError
 from tutti_native.gds import files
 from tutti_qual.fixtures.gds import temporary_scratch
+from tutti_qual.fixtures.ids import SUITES_DIR
 
-SUITE = Path(__file__).resolve().parents[2] / "suites/gpu/gds"
+SUITE = SUITES_DIR / "gpu/gds"
 PATH_TEST = "test_reads_take_the_direct_path[gpu0]"
 
 
@@ -150,6 +152,23 @@ def test_the_benchmark_verifies_what_it_timed(install, folder, tmp_path, capsys,
     if fault:
         assert status == 2 and "byte 32768 is" in errors
     else:
-        assert status < 2 and ("Saved 8 rows" if is_sweep else "staged / pread ") in output
+        assert status < 2
+        assert re.search("Saved 8 rows" if is_sweep else r"staged / pread +\d", output)
         assert is_sweep or "staged / pread in turn" in output
     assert os.listdir(folder) == []
+
+
+@pytest.mark.parametrize(
+    ("rates", "missed"),
+    [
+        ({"binding": 94}, ["0.95"]),
+        ({"staged": 89}, ["0.9"]),
+        ({"binding": 95, "staged": 90, "pread in turn": 1000}, []),
+    ],
+)
+def test_the_benchmark_fails_under_a_floor(install, folder, monkeypatch, capsys, rates, missed):
+    install("hip")
+    monkeypatch.setattr(benchmark.Contest, "rate", lambda _, way: rates.get(way, 100))
+    status = benchmark.main(["--accel=hip", f"--gds-dir={folder}", "--mib=1", "--kib=64"])
+    assert re.findall(r"at least (\S+): MISSED", capsys.readouterr().out) == missed
+    assert status == len(missed)

@@ -1,15 +1,15 @@
 """What only a real NVIDIA GPU can show about the `gpu` submission tests."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
 from tutti_native.accel import VENDORS
 from tutti_native.accel.detect import probe
 from tutti_native.process import run, which
+from tutti_qual.fixtures.ids import SUITES_DIR
 
-SUITE = Path(__file__).resolve().parents[2] / "suites/gpu/test_submission.py"
+SUITE = SUITES_DIR / "gpu/test_submission.py"
 
 
 @pytest.fixture(scope="module", autouse=True)
