@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The `fault` parameter. Changing it also gives back what the last fault leaked. */
+/* The `fault` parameter. Changing it also gives back what the last faults leaked. */
+#include <linux/bsearch.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
@@ -12,13 +13,29 @@ struct repair {
 	long number;
 };
 
-static char active[64];
+static const char *const names[] = { FAULT_NAMES }; /* sorted */
+static DECLARE_BITMAP(active, ARRAY_SIZE(names));
+static char setting[1024];
 static LIST_HEAD(repairs);
 static DEFINE_SPINLOCK(repairs_lock);
 
+static int compare(const void *name, const void *entry)
+{
+	return strcmp(name, *(const char *const *)entry);
+}
+
+static int number_of(const char *name)
+{
+	const char *const *entry = bsearch(name, names, ARRAY_SIZE(names), sizeof(*names), compare);
+
+	return entry ? entry - names : -1;
+}
+
 bool seeded(const char *fault)
 {
-	return !strcmp(active, fault);
+	int number = number_of(fault);
+
+	return !WARN_ON_ONCE(number < 0) && test_bit(number, active);
 }
 
 void fault_repair_later(void (*run)(void *, long), void *object, long number)
@@ -36,7 +53,7 @@ static void switch_off(void)
 	struct repair *repair, *next;
 	LIST_HEAD(due);
 
-	active[0] = '\0';
+	bitmap_zero(active, ARRAY_SIZE(names));
 	spin_lock(&repairs_lock);
 	list_splice_init(&repairs, &due);
 	spin_unlock(&repairs_lock);
@@ -46,21 +63,49 @@ static void switch_off(void)
 	}
 }
 
+static int choose(unsigned long *chosen, const char *name, bool on)
+{
+	const char *const *member = fault_profile(name);
+	int number = number_of(name), error = 0;
+
+	if (member) {
+		while (*member && !error)
+			error = choose(chosen, *member++, on);
+	} else if (number >= 0) {
+		__assign_bit(number, chosen, on);
+	} else if (*name && strcmp(name, "none")) {
+		pr_notice("snvme: there is no fault or profile %s\n", name);
+		error = -EINVAL;
+	}
+	return error;
+}
+
+/* A misspelt name changes nothing: the run would otherwise qualify a sound module. */
 static int fault_set(const char *text, const struct kernel_param *param)
 {
+	DECLARE_BITMAP(chosen, ARRAY_SIZE(names)) = {};
+	char *copy = kstrdup(text, GFP_KERNEL), *rest = copy, *word;
+	int error = copy ? 0 : -ENOMEM;
+
+	while (!error && (word = strsep(&rest, ", \n")))
+		error = choose(chosen, word + (*word == '-'), *word != '-');
+	kfree(copy);
+	if (error)
+		return error;
 	switch_off();
-	snprintf(active, sizeof(active), "%.*s", (int)strcspn(text, "\n"), text);
+	bitmap_copy(active, chosen, ARRAY_SIZE(names));
+	snprintf(setting, sizeof(setting), "%.*s", (int)strcspn(text, "\n"), text);
 	return 0;
 }
 
 static int fault_get(char *text, const struct kernel_param *param)
 {
-	return sprintf(text, "%s\n", active);
+	return sprintf(text, "%s\n", setting);
 }
 
 static const struct kernel_param_ops fault_ops = { .set = fault_set, .get = fault_get };
 module_param_cb(fault, &fault_ops, NULL, 0644);
-MODULE_PARM_DESC(fault, "the seeded fault to switch on; any other word switches all off");
+MODULE_PARM_DESC(fault, "faults and profiles, with commas between; -NAME takes one out; or none");
 
 WRAP(snvme_driver_exit, void, void)
 {
