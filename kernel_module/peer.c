@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Device memory: choosing a backend, and the race between an unpin and a take-back. */
 #include <linux/completion.h>
+#include <linux/sched.h>
 #include <linux/slab.h>
 #include <linux/xarray.h>
 
@@ -22,7 +23,12 @@ static const struct snvme_peer_ops *backend;
  * race with an unpin finds nothing. Whoever erases the entry releases the handle.
  *
  * NVIDIA frees its tables as soon as a callback returns, so @pins_lock is held across an unmap.
+ *
+ * A pin that only the vendor can end stays as AWAITED, and keeps this module loaded for its
+ * callback.
  */
+#define AWAITED xa_mk_value(0)
+
 static DEFINE_MUTEX(pins_lock);
 static DEFINE_XARRAY_ALLOC1(pins);
 static u32 next_cookie;
@@ -30,6 +36,7 @@ static u32 next_cookie;
 struct snvme_peer_pin {
 	struct snvme_map *map;
 	u32 cookie;
+	pid_t owner;
 	void *handle; /* null while the backend is still pinning */
 	bool taken_early;
 	struct completion abandoned;
@@ -41,7 +48,11 @@ void snvme_peer_taken_back(void *cookie)
 
 	mutex_lock(&pins_lock);
 	pin = xa_load(&pins, (unsigned long)cookie);
-	if (pin && pin->handle) {
+	if (pin == AWAITED) {
+		xa_erase(&pins, (unsigned long)cookie);
+		module_put(THIS_MODULE);
+		pin = NULL;
+	} else if (pin && pin->handle) {
 		xa_erase(&pins, pin->cookie);
 	} else if (pin) {
 		pin->taken_early = true;
@@ -53,6 +64,20 @@ void snvme_peer_taken_back(void *cookie)
 	snvme_userq_take_back(pin->map);
 	backend->abandon(pin->handle);
 	complete(&pin->abandoned);
+}
+
+bool snvme_peer_hold(void *cookie)
+{
+	struct snvme_peer_pin *pin;
+
+	mutex_lock(&pins_lock);
+	pin = xa_load(&pins, (unsigned long)cookie);
+	return !pin->taken_early;
+}
+
+void snvme_peer_release(void)
+{
+	mutex_unlock(&pins_lock);
 }
 
 static int pin_range(struct snvme_peer_pin *pin)
@@ -90,6 +115,7 @@ int snvme_peer_pin(struct snvme_map *map)
 	if (!pin)
 		return -ENOMEM;
 	pin->map = map;
+	pin->owner = current->tgid;
 	map->peer = pin;
 	init_completion(&pin->abandoned);
 	error = xa_alloc_cyclic(&pins, &pin->cookie, pin, xa_limit_32b, &next_cookie, GFP_KERNEL);
@@ -108,17 +134,22 @@ int snvme_peer_pin(struct snvme_map *map)
 void snvme_peer_unpin(struct snvme_map *map)
 {
 	struct snvme_peer_pin *pin = map->peer;
+	bool awaited = backend->unpins_in_owner_only && pin->owner != current->tgid;
 	bool ours;
 
 	mutex_lock(&pins_lock);
-	ours = xa_cmpxchg(&pins, pin->cookie, pin, NULL, GFP_KERNEL) == pin;
+	ours = xa_cmpxchg(&pins, pin->cookie, pin, awaited ? AWAITED : NULL, GFP_KERNEL) == pin;
 	if (ours)
 		backend->unmap(pin->handle);
+	if (ours && awaited)
+		__module_get(THIS_MODULE);
 	mutex_unlock(&pins_lock);
-	if (ours)
-		backend->unpin(pin->handle);
-	else
+	if (!ours)
 		wait_for_completion(&pin->abandoned);
+	else if (awaited)
+		backend->abandon(pin->handle);
+	else
+		backend->unpin(pin->handle);
 	kfree(pin);
 }
 

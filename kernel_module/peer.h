@@ -22,12 +22,14 @@ struct snvme_peer_symbol {
 struct snvme_peer_ops {
 	const char *name;
 	const struct snvme_peer_symbol *symbols; /* all mandatory; ends with a null name */
+	/* The vendor ignores an unpin by any other process, and calls back when the memory goes. */
+	bool unpins_in_owner_only;
 	/* Returns a handle or an ERR_PTR. Exactly one of unpin and abandon ends a handle. */
 	void *(*pin)(const struct snvme_peer_request *request);
 	/* Precedes unpin unless the memory has gone. It holds up take-backs, so must not await one. */
 	void (*unmap)(void *handle);
 	void (*unpin)(void *handle); /* may race with a take-back, or follow one */
-	void (*abandon)(void *handle); /* inside the vendor's take-back callback */
+	void (*abandon)(void *handle); /* the vendor ends the pin, in a take-back */
 };
 
 extern const struct snvme_peer_ops snvme_peer_nvidia, snvme_peer_metax;
@@ -37,6 +39,10 @@ static inline void *snvme_peer_error(long error)
 {
 	return ERR_PTR(IS_ERR_VALUE(error) ? error : -EIO);
 }
+
+/* Inside pin: take-backs wait until the release. False if this pin's has already come. */
+bool snvme_peer_hold(void *cookie);
+void snvme_peer_release(void);
 
 /* For the vendor's callback. On return the controller has stopped using the memory. */
 void snvme_peer_taken_back(void *cookie);

@@ -1,38 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* NVIDIA's GPUDirect RDMA interface. The layouts are those of its public nv-p2p.h. */
+/* NVIDIA's GPUDirect RDMA interface. */
 #include <linux/slab.h>
 
+#include "nvidia_p2p.h"
 #include "peer.h"
 
-#define PAGE_SIZE_64K 1
-#define MAX_TABLE_MAJOR 2 /* 2 is reported to only append a field */
+#define MAX_TABLE_MAJOR 2 /* 2 only appends a field */
 #define MAPPING_MAJOR 2
 
-/* Only the leading fields, since the driver allocates both. */
-struct nvidia_page_table {
-	u32 version, page_size;
-	void *pages;
-	u32 entries;
-};
-
-struct nvidia_dma_mapping {
-	u32 version, page_size, entries;
-	u64 *dma_addresses;
-};
-
-static_assert(offsetof(struct nvidia_page_table, entries) == 16);
-static_assert(offsetof(struct nvidia_dma_mapping, dma_addresses) == 16);
-
 static struct {
-	int (*get_pages)(u64 token, u32 va_space, u64 vaddr, u64 length,
-			 struct nvidia_page_table **table, void (*callback)(void *), void *cookie);
-	int (*put_pages)(u64 token, u32 va_space, u64 vaddr, struct nvidia_page_table *table);
-	int (*dma_map_pages)(struct pci_dev *pdev, struct nvidia_page_table *table,
-			     struct nvidia_dma_mapping **mapping);
-	int (*dma_unmap_pages)(struct pci_dev *pdev, struct nvidia_page_table *table,
-			       struct nvidia_dma_mapping *mapping);
-	int (*free_dma_mapping)(struct nvidia_dma_mapping *mapping);
-	int (*free_page_table)(struct nvidia_page_table *table);
+	typeof(nvidia_p2p_get_pages) *get_pages;
+	typeof(nvidia_p2p_put_pages) *put_pages;
+	typeof(nvidia_p2p_dma_map_pages) *dma_map_pages;
+	typeof(nvidia_p2p_dma_unmap_pages) *dma_unmap_pages;
+	typeof(nvidia_p2p_free_dma_mapping) *free_dma_mapping;
+	typeof(nvidia_p2p_free_page_table) *free_page_table;
 } nvidia;
 
 static const struct snvme_peer_symbol nvidia_symbols[] = {
@@ -48,16 +30,15 @@ static const struct snvme_peer_symbol nvidia_symbols[] = {
 struct nvidia_pin {
 	struct pci_dev *pdev;
 	u64 vaddr;
-	struct nvidia_page_table *table;
-	struct nvidia_dma_mapping *mapping;
+	struct nvidia_p2p_page_table *table;
+	struct nvidia_p2p_dma_mapping *mapping;
 };
 
 static void nvidia_unmap(void *handle)
 {
 	struct nvidia_pin *pin = handle;
 
-	if (pin->mapping)
-		nvidia.dma_unmap_pages(pin->pdev, pin->table, pin->mapping);
+	nvidia.dma_unmap_pages(pin->pdev, pin->table, pin->mapping);
 }
 
 /* The table is only a key here, so it may already have been freed. */
@@ -69,6 +50,7 @@ static void nvidia_unpin(void *handle)
 	kfree(pin);
 }
 
+/* The two calls do nothing in current drivers, which free both when the callback returns. */
 static void nvidia_abandon(void *handle)
 {
 	struct nvidia_pin *pin = handle;
@@ -85,22 +67,43 @@ static int unsupported(const char *what, u32 version, u32 entries)
 	return -EOPNOTSUPP;
 }
 
-static int nvidia_map(struct nvidia_pin *pin, const struct snvme_peer_request *request)
+static int check_table(struct nvidia_pin *pin, const struct snvme_peer_request *request)
 {
-	struct nvidia_dma_mapping *mapping;
-	int error;
+	struct nvidia_p2p_page_table *table = pin->table;
 
-	if (pin->table->version >> 16 > MAX_TABLE_MAJOR || pin->table->page_size != PAGE_SIZE_64K ||
-	    pin->table->entries != request->n_pages)
-		return unsupported("page table", pin->table->version, pin->table->entries);
-	error = nvidia.dma_map_pages(pin->pdev, pin->table, &mapping);
-	if (error)
-		return error;
-	pin->mapping = mapping;
+	if (table->version >> 16 > MAX_TABLE_MAJOR || table->page_size != NV_PAGE_SIZE_64K ||
+	    table->entries != request->n_pages)
+		return unsupported("page table", table->version, table->entries);
+	return 0;
+}
+
+static int copy_addresses(struct nvidia_pin *pin, const struct snvme_peer_request *request)
+{
+	struct nvidia_p2p_dma_mapping *mapping = pin->mapping;
+
 	if (mapping->version >> 16 != MAPPING_MAJOR || mapping->entries != request->n_pages)
 		return unsupported("DMA mapping", mapping->version, mapping->entries);
 	memcpy(request->bus, mapping->dma_addresses, request->n_pages * sizeof(u64));
 	return 0;
+}
+
+/* A take-back frees what @step reads, so it is held up meanwhile. */
+static int held(typeof(check_table) *step, struct nvidia_pin *pin,
+		const struct snvme_peer_request *request)
+{
+	int error = snvme_peer_hold(request->cookie) ? step(pin, request) : -EFAULT;
+
+	snvme_peer_release();
+	return error;
+}
+
+static int nvidia_map(struct nvidia_pin *pin, const struct snvme_peer_request *request)
+{
+	int error = held(check_table, pin, request);
+
+	if (!error)
+		error = nvidia.dma_map_pages(pin->pdev, pin->table, &pin->mapping);
+	return error ?: held(copy_addresses, pin, request);
 }
 
 static void *nvidia_pin(const struct snvme_peer_request *request)
@@ -121,14 +124,14 @@ static void *nvidia_pin(const struct snvme_peer_request *request)
 	error = nvidia_map(pin, request);
 	if (!error)
 		return pin;
-	nvidia_unmap(pin);
-	nvidia_unpin(pin);
+	nvidia_unpin(pin); /* which also ends the mapping */
 	return snvme_peer_error(error);
 }
 
 const struct snvme_peer_ops snvme_peer_nvidia = {
 	.name = "nvidia",
 	.symbols = nvidia_symbols,
+	.unpins_in_owner_only = true,
 	.pin = nvidia_pin,
 	.unmap = nvidia_unmap,
 	.unpin = nvidia_unpin,

@@ -2,6 +2,9 @@
 
 import mmap
 from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from tutti_native.nvme.region import PlainRegion, view
@@ -18,6 +21,11 @@ ALLOC = abi.number(IN | OUT, ord("G"), 1, 24)
 REVOKE = abi.number(IN, ord("G"), 2, 8)
 FREE = abi.number(IN, ord("G"), 3, 8)
 COUNTERS = abi.number(OUT, ord("G"), 4, 48)
+LEFT_MAPPED = abi.number(OUT, ord("G"), 5, 8)
+
+# The version of NVIDIA's page tables, by the drivers that report it. The newer is the default.
+TABLE_VERSIONS = {"before580": 0x00010002, "from580": 0x00020000}
+_TABLE_VERSION = Path("/sys/module", MODULE, "parameters/table_version")
 
 
 class Counters(NamedTuple):
@@ -27,8 +35,19 @@ class Counters(NamedTuple):
     pins: int
     dma_mappings: int  # only the NVIDIA interface makes them
     take_backs: int  # since load
-    misuse: int  # since load: double or unknown releases, unpinning while DMA-mapped
+    misuse: int  # since load: calls at which the vendor's driver would warn, hang or crash
     bar_size: int
+
+
+@contextmanager
+def table_version(version: int) -> Iterator[None]:
+    """Meanwhile, new page tables carry this version."""
+    before = _TABLE_VERSION.read_text()
+    _TABLE_VERSION.write_text(str(version))
+    try:
+        yield
+    finally:
+        _TABLE_VERSION.write_text(before)
 
 
 class StandinMemory(Resource):
@@ -60,7 +79,7 @@ class StandinMemory(Resource):
         return view(PlainRegion(self.address, self.size, DEVICE_PAGE, ()))
 
     def revoke(self) -> None:
-        """Take the memory back from whoever pinned it. The CPU can still read it."""
+        """Take the memory back from every pin but a persistent one. The CPU can still read it."""
         self._send(REVOKE, self._handle)
 
     def close(self) -> None:
@@ -85,6 +104,10 @@ class StandinGpu(raw.Node):
 
     def counters(self) -> Counters:
         return Counters(*self.send(COUNTERS, *[0] * len(Counters._fields)))
+
+    def left_mapped(self) -> int:
+        """Since load: DMA mappings that a client never unmapped, and that went with its put."""
+        return self.send(LEFT_MAPPED, 0)[0]
 
     def send(self, number: int, *fields: int) -> tuple[int, ...]:
         """One ioctl. Returns its argument's fields as the driver left them."""

@@ -16,12 +16,14 @@
 #define IVSHMEM_VENDOR 0x1af4
 #define IVSHMEM_DEVICE 0x1110
 #define IVSHMEM_BAR 2
+/* Lent from the middle of the BAR, so that an address cut to 32 bits hits no RAM or device. */
+#define LENT_SIZE SZ_128M
 
 static struct pci_dev *gpu;
 static DEFINE_SPINLOCK(blocks_lock); /* for the bitmap and each file's list */
 static unsigned long *used_pages;
 static unsigned long nr_pages;
-static u64 nr_blocks;
+static u64 lent_start, nr_blocks;
 
 static void block_release(struct kref *ref)
 {
@@ -37,6 +39,19 @@ static void block_release(struct kref *ref)
 void standin_block_put(struct standin_block *block)
 {
 	kref_put(&block->ref, block_release);
+}
+
+/*
+ * The physical address of a block's page. They lie in reverse order, but for the last two of each
+ * four, so that a client meets runs of one page and of two.
+ */
+u64 standin_block_page(const struct standin_block *block, u64 page)
+{
+	u64 last = block->size / STANDIN_PAGE_SIZE - 1;
+
+	if ((page & 2) && (page | 1) <= last)
+		page ^= 1;
+	return lent_start + block->offset + (last - page) * STANDIN_PAGE_SIZE;
 }
 
 /* Returns a reference to the file's block at @offset; with @unlink, the handle's own. */
@@ -96,11 +111,11 @@ static int block_alloc(struct file *filp, struct standin_alloc __user *arg)
 	}
 	bitmap_set(used_pages, first, count);
 	request.offset = block->offset = first * STANDIN_PAGE_SIZE;
+	request.physical = standin_block_page(block, 0);
 	list_add(&block->link, filp->private_data);
 	nr_blocks++;
 	spin_unlock(&blocks_lock);
 
-	request.physical = pci_resource_start(gpu, IVSHMEM_BAR) + request.offset;
 	if (!copy_to_user(arg, &request, sizeof(request)))
 		return 0;
 	block_revoke(filp, request.offset, true);
@@ -128,6 +143,8 @@ static long standin_ioctl(struct file *filp, unsigned int cmd, unsigned long add
 		counters.allocations = READ_ONCE(nr_blocks);
 		counters.bar_size = nr_pages * STANDIN_PAGE_SIZE;
 		return copy_to_user(arg, &counters, sizeof(counters)) ? -EFAULT : 0;
+	case STANDIN_LEFT_MAPPED:
+		return put_user(READ_ONCE(standin_left_mapped), (u64 __user *)arg);
 	default:
 		return -ENOTTY;
 	}
@@ -146,7 +163,7 @@ static void vma_close(struct vm_area_struct *vma)
 static const struct vm_operations_struct vma_ops = { .open = vma_open, .close = vma_close };
 
 /* The block that the calling process has mapped over the whole range, unless it is revoked. */
-struct standin_block *standin_block_at(u64 vaddr, u64 size, u64 *physical)
+struct standin_block *standin_block_at(u64 vaddr, u64 size, u64 *first)
 {
 	struct standin_block *block = NULL;
 	struct vm_area_struct *vma;
@@ -157,10 +174,11 @@ struct standin_block *standin_block_at(u64 vaddr, u64 size, u64 *physical)
 	vma = find_vma(current->mm, vaddr);
 	if (vma && vma->vm_ops == &vma_ops && vaddr >= vma->vm_start &&
 	    size <= vma->vm_end - vaddr) {
-		*physical = pci_resource_start(gpu, IVSHMEM_BAR) + PFN_PHYS(vma->vm_pgoff) + vaddr -
-			    vma->vm_start;
+		u64 offset = PFN_PHYS(vma->vm_pgoff) + vaddr - vma->vm_start;
+
 		block = vma->vm_private_data;
-		if (block->revoked || *physical % STANDIN_PAGE_SIZE)
+		*first = (offset - block->offset) / STANDIN_PAGE_SIZE;
+		if (block->revoked || offset % STANDIN_PAGE_SIZE)
 			block = NULL;
 		else
 			kref_get(&block->ref);
@@ -173,16 +191,17 @@ static int standin_mmap(struct file *filp, struct vm_area_struct *vma)
 {
 	struct standin_block *block = block_find(filp, PFN_PHYS(vma->vm_pgoff), false);
 	unsigned long length = vma->vm_end - vma->vm_start;
-	int error = -EINVAL;
+	int error;
 
 	if (!block)
-		return error;
+		return -EINVAL;
 	vma->vm_page_prot = pgprot_noncached(vma->vm_page_prot);
-	if (length <= block->size && (vma->vm_flags & VM_SHARED))
+	error = length <= block->size && (vma->vm_flags & VM_SHARED) ? 0 : -EINVAL;
+	for (unsigned long at = 0; !error && at < length; at += STANDIN_PAGE_SIZE)
 		error = io_remap_pfn_range(
-			vma, vma->vm_start,
-			PHYS_PFN(pci_resource_start(gpu, IVSHMEM_BAR) + block->offset), length,
-			vma->vm_page_prot);
+			vma, vma->vm_start + at,
+			PHYS_PFN(standin_block_page(block, at / STANDIN_PAGE_SIZE)),
+			min_t(unsigned long, length - at, STANDIN_PAGE_SIZE), vma->vm_page_prot);
 	if (error) {
 		standin_block_put(block);
 		return error;
@@ -249,6 +268,7 @@ static struct miscdevice standin_node = {
 
 static int standin_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 {
+	u64 half;
 	int error;
 
 	if (gpu)
@@ -256,7 +276,9 @@ static int standin_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	error = pcim_enable_device(pdev);
 	if (error)
 		return error;
-	nr_pages = pci_resource_len(pdev, IVSHMEM_BAR) / STANDIN_PAGE_SIZE;
+	half = pci_resource_len(pdev, IVSHMEM_BAR) / 2;
+	lent_start = pci_resource_start(pdev, IVSHMEM_BAR) + half;
+	nr_pages = min_t(u64, half, LENT_SIZE) / STANDIN_PAGE_SIZE;
 	used_pages = devm_kcalloc(&pdev->dev, BITS_TO_LONGS(nr_pages), sizeof(long), GFP_KERNEL);
 	if (!used_pages)
 		return -ENOMEM;

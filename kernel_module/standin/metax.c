@@ -6,8 +6,6 @@
 
 #include "standin.h"
 
-/* Several segments for any but the smallest pin, so that a client has to walk the table. */
-#define SEGMENT_SIZE (2 * STANDIN_PAGE_SIZE)
 #define MAX_ENDED 256
 
 int metax_p2p_acquire_mem(u64 vaddr, size_t length, void **handle, int (*callback)(void *),
@@ -107,29 +105,41 @@ int metax_p2p_acquire_mem(u64 vaddr, size_t length, void **handle, int (*callbac
 	pin->callback = callback;
 	pin->cookie = cookie;
 	mutex_lock(&standin_driver_lock);
+	mutex_lock(&standin_lock);
 	error = standin_pin_add(&pin->base, vaddr, length);
 	if (error)
 		kfree(pin);
 	else
 		*handle = &pin->base;
-	mutex_unlock(&standin_driver_lock);
+	unlock();
 	return error;
 }
 EXPORT_SYMBOL_GPL(metax_p2p_acquire_mem);
 
+static bool starts_segment(struct pin *pin, u64 page)
+{
+	return !page || standin_pin_page(&pin->base, page) !=
+				standin_pin_page(&pin->base, page - 1) + STANDIN_PAGE_SIZE;
+}
+
+/* A segment for each run of pages. */
 static int lend_table(struct pin *pin)
 {
-	struct scatterlist *sg;
-	int i;
+	u64 count = pin->base.size / STANDIN_PAGE_SIZE;
+	struct scatterlist *sg = NULL;
+	unsigned int segments = 0;
 
+	for (u64 page = 0; page < count; page++)
+		segments += starts_segment(pin, page);
 	sg_free_table(&pin->table);
-	if (sg_alloc_table(&pin->table, DIV_ROUND_UP(pin->base.size, SEGMENT_SIZE), GFP_KERNEL))
+	if (sg_alloc_table(&pin->table, segments, GFP_KERNEL))
 		return -ENOMEM;
-	for_each_sgtable_sg(&pin->table, sg, i) {
-		u64 offset = (u64)i * SEGMENT_SIZE;
-
-		sg_dma_address(sg) = pin->base.physical + offset;
-		sg->length = min_t(u64, SEGMENT_SIZE, pin->base.size - offset);
+	for (u64 page = 0; page < count; page++) {
+		if (starts_segment(pin, page)) {
+			sg = sg ? sg_next(sg) : pin->table.sgl;
+			sg_dma_address(sg) = standin_pin_page(&pin->base, page);
+		}
+		sg->length += STANDIN_PAGE_SIZE;
 		sg_dma_len(sg) = sg->length;
 	}
 	pin->table_lent = true;

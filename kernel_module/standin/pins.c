@@ -9,6 +9,7 @@ DEFINE_MUTEX(standin_driver_lock);
 DEFINE_MUTEX(standin_lock);
 LIST_HEAD(standin_pins);
 struct standin_counters standin_counters;
+u64 standin_left_mapped;
 
 /* The caller holds standin_lock. */
 int standin_misuse(const char *call, const char *what)
@@ -18,21 +19,23 @@ int standin_misuse(const char *call, const char *what)
 	return -EINVAL;
 }
 
-/* The caller holds standin_driver_lock, so it can finish the pin before any callback. */
+/* The caller holds both locks, so it can finish the pin before any callback. */
 int standin_pin_add(struct standin_pin *pin, u64 vaddr, u64 size)
 {
 	if (!size || (vaddr | size) % STANDIN_PAGE_SIZE)
 		return -EINVAL;
-	pin->block = standin_block_at(vaddr, size, &pin->physical);
+	pin->block = standin_block_at(vaddr, size, &pin->first);
 	if (!pin->block)
 		return -EINVAL;
-	pin->vaddr = vaddr;
 	pin->size = size;
-	mutex_lock(&standin_lock);
 	list_add_tail(&pin->link, &standin_pins);
 	standin_counters.pins++;
-	mutex_unlock(&standin_lock);
 	return 0;
+}
+
+u64 standin_pin_page(const struct standin_pin *pin, u64 page)
+{
+	return standin_block_page(pin->block, pin->first + page);
 }
 
 /* The caller holds standin_lock. */
@@ -50,7 +53,7 @@ static struct standin_pin *next_to_take_back(struct standin_block *block)
 
 	mutex_lock(&standin_lock);
 	list_for_each_entry(pin, &standin_pins, link) {
-		if (pin->block == block && !pin->taken_back) {
+		if (pin->block == block && !pin->taken_back && !pin->persistent) {
 			pin->taken_back = true;
 			standin_counters.take_backs++;
 			found = pin;

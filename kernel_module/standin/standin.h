@@ -20,8 +20,9 @@ struct standin_block {
 struct standin_pin {
 	struct list_head link;
 	struct standin_block *block; /* null once the pin no longer counts */
-	u64 vaddr, physical, size;
+	u64 first, size; /* its first page in the block, and its bytes */
 	bool taken_back;
+	bool persistent; /* never taken back: it keeps the block until the client ends it */
 	void (*take_back)(struct standin_pin *pin); /* also tells the vendors apart */
 };
 
@@ -33,13 +34,16 @@ struct standin_pin {
 extern struct mutex standin_driver_lock, standin_lock;
 extern struct list_head standin_pins;
 extern struct standin_counters standin_counters;
+extern u64 standin_left_mapped;
 
 /* memory.c */
-struct standin_block *standin_block_at(u64 vaddr, u64 size, u64 *physical);
+struct standin_block *standin_block_at(u64 vaddr, u64 size, u64 *first);
+u64 standin_block_page(const struct standin_block *block, u64 page);
 void standin_block_put(struct standin_block *block);
 
 /* pins.c */
 int standin_pin_add(struct standin_pin *pin, u64 vaddr, u64 size);
+u64 standin_pin_page(const struct standin_pin *pin, u64 page);
 void standin_pin_retire(struct standin_pin *pin);
 void standin_revoke(struct standin_block *block);
 int standin_misuse(const char *call, const char *what);

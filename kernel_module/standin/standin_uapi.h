@@ -17,7 +17,7 @@
 struct standin_alloc {
 	__u64 size; /* in: bytes, a multiple of STANDIN_PAGE_SIZE */
 	__u64 offset; /* out: the mmap offset, and the handle for REVOKE and FREE */
-	__u64 physical; /* out: also the bus address when there is no IOMMU */
+	__u64 physical; /* out: of the first page, which the second never follows */
 };
 
 /* For the whole driver, not one fd. */
@@ -26,17 +26,22 @@ struct standin_counters {
 	__u64 pins; /* live */
 	__u64 dma_mappings; /* live; only the NVIDIA interface makes them */
 	__u64 take_backs; /* callbacks fired since load */
-	__u64 misuse; /* since load: double or unknown releases, unpinning while DMA-mapped */
+	__u64 misuse; /* since load: calls that the vendor's driver would not survive unharmed */
 	__u64 bar_size;
 };
 
 /* The memory's contents are undefined. ENOMEM when the BAR is full. */
 #define STANDIN_ALLOC _IOWR('G', 1, struct standin_alloc)
-/* Fires every take-back callback and returns after them. The CPU can still read the memory. */
+/*
+ * Fires every take-back callback and returns after them. The CPU can still read the memory.
+ * A persistent pin has no callback, and keeps the memory.
+ */
 #define STANDIN_REVOKE _IOW('G', 2, __u64)
 /* REVOKE, and the space is reused once it is unmapped too. The last close frees the rest. */
 #define STANDIN_FREE _IOW('G', 3, __u64)
 #define STANDIN_COUNTERS _IOR('G', 4, struct standin_counters)
+/* Since load: DMA mappings that were still live when their pages were put. That is no misuse. */
+#define STANDIN_LEFT_MAPPED _IOR('G', 5, __u64)
 
 _Static_assert(sizeof(struct standin_alloc) == 24, "standin_alloc");
 _Static_assert(sizeof(struct standin_counters) == 48, "standin_counters");

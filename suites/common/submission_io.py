@@ -17,6 +17,8 @@ from tutti_native.submit import (
 )
 from tutti_native.submit.drive import Drive
 
+from .addresses import confusable
+
 KIB, MIB = 1 << 10, 1 << 20
 LBA_OUT_OF_RANGE = 0x80
 
@@ -70,7 +72,8 @@ def check_placement(drives: list[Drive], volume: Volume, extent: Extent, write: 
     unit = volume.stripe_unit
     for offset in range(extent.offset, extent.offset + extent.size, unit):
         drive = drives[(offset // unit + extent.rotation) % len(drives)]
-        data = drive.peek(volume.start + offset // (unit * len(drives)) * unit, unit)
+        place = offset // (unit * len(drives)) * unit + offset % unit
+        data = drive.peek(volume.start + place, min(unit, extent.size))
         pattern.check(data, offset // 512, 512, write, f"offset {offset}, on {drive.name}")
 
 
@@ -83,6 +86,18 @@ def check_striping(accel, drives: list[Drive]) -> None:
     for extent in extents:
         check_placement(drives, volume, extent, write)
     rig.check(extents, write)
+
+
+def check_top_of_the_drive(accel, drive: Drive) -> None:
+    """The last block, and those that a cut address would take it for, each keep their own data."""
+    volume = Volume(accel, [drive])
+    size = volume.block_size
+    spots = confusable(volume.capacity // size - 1)
+    extents = [Extent(block * size, size, index * size) for index, block in enumerate(spots)]
+    rig = Rig(volume, 1, len(extents) * size)
+    write = rig.write(extents)
+    rig.check(extents, write)
+    check_placement([drive], volume, extents[0], write)
 
 
 class IoChecks:

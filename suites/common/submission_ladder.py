@@ -8,7 +8,8 @@ from tutti_native.submit import Contents, Extent, Opcode, Queues, Volume
 from tutti_native.submit.drive import Drive
 
 PAGE = 4096
-# Where Tutti's ladder writes, on a drive that is large enough.
+# Where Tutti's ladder writes, on a drive that is large enough. On one whose LBAs need more than
+# 32 bits, the rounds go down from the top.
 BASE, ROUND_STRIDE = 2621440 * PAGE, 65536 * PAGE
 # Round trips, pages in each, the first page within the round, and whether by SGL.
 PHASES = {
@@ -36,7 +37,9 @@ class Ladder:
         """One round. Returns its queue ids."""
         span = (WRAP_PAGE + self._wrap) * PAGE
         start = BASE - self._volume.start + number * ROUND_STRIDE
-        if start + span > self._volume.capacity:
+        if self._volume.capacity > self._volume.block_size << 32:
+            start = self._volume.capacity - span - number * ROUND_STRIDE
+        if not 0 <= start <= self._volume.capacity - span:
             start = number % max(self._volume.capacity // span, 1) * span
         with allure.step("create a group, map its rings and add two queue pairs"):
             queues = Queues(self._volume, 2)

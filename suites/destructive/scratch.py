@@ -3,17 +3,43 @@
 from tutti_native.direct import DirectFile
 from tutti_native.snvme import DeviceInfo
 
+from ..common.addresses import confusable
+
 TUTTI_BASE_LBA = 2621440
 # Signatures are sought in a disk's first megabytes, and some are so short that a pattern there
 # would now and then pass for one, after which the guard would refuse the drive.
 _MARGIN = 16 << 20
+_ALIGNMENT = 1 << 20
+
+
+def _usable(info: DeviceInfo) -> range:
+    with DirectFile(info.disk, info.block_size) as disk:
+        total = disk.blocks
+    margin = min(_MARGIN // info.block_size, total // 4)
+    return range(margin, total - margin)
+
+
+def top_span(info: DeviceInfo, size: int) -> range:
+    """The LBAs of up to `size` bytes, as near the disk's end as patterns may go."""
+    usable, step = _usable(info), _ALIGNMENT // info.block_size
+    wanted = size // info.block_size
+    first = max(usable.start, (usable.stop - wanted) // step * step)
+    return range(first, min(first + wanted, usable.stop))
 
 
 def scratch_span(info: DeviceInfo, size: int) -> range:
-    """The LBAs of up to `size` bytes: from where Tutti's ladder writes, if the disk is that big."""
-    with DirectFile(info.disk, info.block_size) as disk:
-        total = disk.blocks
-    wanted = size // info.block_size
-    margin = min(_MARGIN // info.block_size, total // 4)
-    first = TUTTI_BASE_LBA if TUTTI_BASE_LBA + wanted + margin <= total else margin
-    return range(first, min(first + wanted, total - margin))
+    """The LBAs of up to `size` bytes.
+
+    They are at the top of a disk whose LBAs need more than 32 bits. On any other they start where
+    Tutti's ladder writes, if the disk is that big.
+    """
+    usable, wanted = _usable(info), size // info.block_size
+    if usable.stop > 1 << 32:
+        return top_span(info, size)
+    first = TUTTI_BASE_LBA if TUTTI_BASE_LBA + wanted <= usable.stop else usable.start
+    return range(first, min(first + wanted, usable.stop))
+
+
+def confusable_lbas(info: DeviceInfo) -> list[int]:
+    """A block at the top of the disk, and those that a cut address would take it for."""
+    return confusable(top_span(info, info.block_size).start, _usable(info).start)

@@ -2,9 +2,10 @@
 
 import pytest
 
+from tutti_native.errors import DATA_CORRUPTION
 from tutti_native.nvme.metrics import BRIEF, THOROUGH, Shape, sweep
 
-from ..common.submission_io import IoChecks, check_striping
+from ..common.submission_io import IoChecks, check_striping, check_top_of_the_drive
 from ..common.submission_ladder import climb_rounds
 from ..common.submission_reports import measure_shapes, run_layerwise
 
@@ -20,6 +21,11 @@ class TestDrive(IoChecks):
     @pytest.fixture
     def io_drive(self, peer_drive):
         return peer_drive
+
+
+@pytest.mark.category(DATA_CORRUPTION)
+def test_the_top_of_the_drive_is_told_from_every_block_below(accel, peer_drive):
+    check_top_of_the_drive(accel, peer_drive)
 
 
 @pytest.mark.once

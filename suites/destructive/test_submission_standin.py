@@ -2,13 +2,21 @@
 
 import pytest
 
-from ..common.submission_io import IoChecks, check_read_past_the_end, check_striping
+from tutti_native.errors import DATA_CORRUPTION
+
+from ..common.submission_io import (
+    IoChecks,
+    check_read_past_the_end,
+    check_striping,
+    check_top_of_the_drive,
+)
 from ..common.submission_ladder import climb_rounds
 from ..common.submission_reports import run_layerwise
 
-pytestmark = [pytest.mark.destructive, pytest.mark.vm_only, pytest.mark.once]
+pytestmark = [pytest.mark.destructive, pytest.mark.vm_only]
 
 
+@pytest.mark.once
 class TestQemuController(IoChecks):
     @pytest.fixture
     def io_drive(self, peer_drive):
@@ -18,13 +26,21 @@ class TestQemuController(IoChecks):
         check_read_past_the_end(accel, io_drive)
 
 
+@pytest.mark.category(DATA_CORRUPTION)
+def test_the_top_of_the_drive_is_told_from_every_block_below(accel, peer_drive):
+    check_top_of_the_drive(accel, peer_drive)
+
+
+@pytest.mark.once
 def test_gpu_ladder_passes_every_round(accel, peer_drive, site, record):
     climb_rounds(accel, peer_drive, site.rounds, record)
 
 
+@pytest.mark.once
 def test_layerwise_workload_verifies(accel, peer_drive, record):
     run_layerwise(accel, [peer_drive], record, "standin")
 
 
+@pytest.mark.once
 def test_one_launch_stripes_over_the_targets(accel, peer_drives):
     check_striping(accel, peer_drives)

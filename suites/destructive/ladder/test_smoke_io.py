@@ -1,13 +1,17 @@
 """snvme_smoke_io: data through user queues, on one-page rings and on rings of many pages."""
 
+import os
+
 import pytest
 
+from tutti_native.direct import DirectFile
 from tutti_native.errors import DATA_CORRUPTION
 from tutti_native.nvme import NvmeError, Opcode, Transfer, pattern
 from tutti_native.nvme.identify import Capabilities, Register
 from tutti_native.nvme.region import view
 from tutti_native.snvme import NotContiguousError, UserQueues
 
+from ..scratch import confusable_lbas
 from .rig import PAGE, Rig
 
 pytestmark = [
@@ -125,6 +129,22 @@ def test_user_queues_and_the_block_device_agree_where_the_disk_ends(rig):
     rig.reader.check_pattern(write, last, 1, data)
     # Some RAID signatures are two bytes of the last block, which a pattern could pass for.
     rig.writer.write(last, 1, rig.queues.allocate(rig.block_size))
+
+
+def test_the_block_device_tells_the_top_of_the_disk_from_every_block_below(bound):
+    info = bound.info()
+    with DirectFile(info.disk, info.block_size, os.O_RDWR) as disk:
+        writes = {lba: disk.write_pattern(lba, 1) for lba in confusable_lbas(info)}
+        for lba, write in writes.items():
+            disk.check_pattern(write, lba, 1)
+
+
+def test_a_user_queue_tells_the_top_of_the_disk_from_every_block_below(bound):
+    with UserQueues(bound, 1) as queues:
+        io, data = queues[0], queues.allocate(queues.info.block_size)
+        writes = {lba: io.write_pattern(lba, 1, data) for lba in confusable_lbas(queues.info)}
+        for lba, write in writes.items():
+            io.check_pattern(write, lba, 1, data)
 
 
 def test_data_maps_outlive_their_group(device, queues):

@@ -164,7 +164,7 @@ def test_hot_removal_revokes_the_node_and_its_bar0(drive, queues, page):
 
 
 def test_a_namespace_with_metadata_gets_no_disk(drives, kernel_log):
-    drive = drives(2)[1]  # the small one, with 512-byte blocks
+    drive = drives(2)[1]  # the one with 512-byte blocks
     device = drive.stock()
     assert not Passthrough(drive.controller_node).send(FORMAT_NVM, QEMU_512_WITH_METADATA, nsid=1)
     try:
