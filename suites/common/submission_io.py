@@ -18,6 +18,7 @@ from tutti_native.submit import (
 from tutti_native.submit.drive import Drive
 
 from .addresses import confusable
+from .expect import expect, expect_error, said
 
 KIB, MIB = 1 << 10, 1 << 20
 LBA_OUT_OF_RANGE = 0x80
@@ -44,7 +45,8 @@ class Rig:
         self.volume.work.poison(self.buffer.memory)
         self.queues.run(batch, self.buffer)
         self.contents.verify(batch, self.buffer, write, self.stream)
-        assert self.contents.finish() == sum(extent.size for extent in extents)
+        size = sum(extent.size for extent in extents)
+        expect("the bytes verified after reading back", self.contents.finish(), size)
 
     def round_trip(self, extents: list[Extent]) -> None:
         self.check(extents, self.write(extents))
@@ -122,7 +124,8 @@ class IoChecks:
         rig = Rig(volume, 1, count * volume.block_size)
         for _ in range(-(-io_drive.limits.depth // count)):
             rig.round_trip(blocks(count, volume.block_size))
-        assert rig.queues.laps()[0] >= 2
+        laps = rig.queues.laps()[0]
+        assert laps >= 2, said("wrote and read a ring's worth each", "2 laps or more", laps)
 
     def test_launches_from_two_streams_share_queues(self, accel, volume):
         rig, streams = Rig(volume), [accel.stream(), accel.stream()]
@@ -132,7 +135,7 @@ class IoChecks:
             rig.contents.fill(batch, rig.buffer, write, streams[part % 2])
             rig.queues.launch(batch, rig.buffer, streams[part % 2])
         rig.queues.run(volume.flushes(2), None)
-        assert sum(rig.queues.completed()) == len(extents) + 2
+        expect("commands completed from two streams", sum(rig.queues.completed()), len(extents) + 2)
         rig.check(extents, write)
 
     def test_unsound_requests_never_reach_the_drive(self, accel, volume):
@@ -150,10 +153,11 @@ class IoChecks:
             {"opcode": 0x7E},
         ]
         batch = Batch.of(accel, [sound, *(sound._replace(**fields) for fields in unsound)])
-        with pytest.raises(RequestRefused):
+        with expect_error("launched requests that are out of range", RequestRefused):
             rig.queues.run(batch, rig.buffer)
-        assert batch.results() == [Result.DONE] + [Result.REFUSED] * len(unsound)
-        assert sum(rig.queues.completed()) == 1
+        done = f"launched one sound request and {len(unsound)} unsound ones"
+        expect(done, batch.results(), [Result.DONE] + [Result.REFUSED] * len(unsound))
+        expect(f"{done}, and counted completions", sum(rig.queues.completed()), 1)
 
 
 def check_read_past_the_end(accel, drive: Drive) -> None:
@@ -163,8 +167,9 @@ def check_read_past_the_end(accel, drive: Drive) -> None:
     drive.limits = drive.limits._replace(capacity=size + margin + MIB)
     rig = Rig(Volume(accel, [drive]), 1)
     batch = rig.volume.batch(Opcode.READ, [Extent(0, 4 * KIB), Extent(end, 4 * KIB)])
-    with pytest.raises(NvmeError, match="request 1, a read") as failure:
+    done = f"a read inside {drive.name} and one past its end"
+    with expect_error(done, NvmeError, "request 1, a read") as failure:
         rig.queues.run(batch, rig.buffer)
-    assert failure.value.code == LBA_OUT_OF_RANGE
-    assert batch.results() == [Result.DONE, failure.value.status]
+    expect(f"the status after {done}", hex(failure.value.code), hex(LBA_OUT_OF_RANGE))
+    expect(f"the results of {done}", batch.results(), [Result.DONE, failure.value.status])
     rig.round_trip(blocks(4))

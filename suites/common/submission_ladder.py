@@ -7,6 +7,8 @@ from tutti_native.nvme.pattern import new_write
 from tutti_native.submit import Contents, Extent, Opcode, Queues, Volume
 from tutti_native.submit.drive import Drive
 
+from .expect import expect, said
+
 PAGE = 4096
 # Where Tutti's ladder writes, on a drive that is large enough. On one whose LBAs need more than
 # 32 bits, the rounds go down from the top.
@@ -52,7 +54,8 @@ class Ladder:
                     self._round_trips(queues, start + first * PAGE, trips, pages * PAGE, sgl, 1)
             with allure.step(f"{self._wrap} verified round trips, which wrap both rings"):
                 self._round_trips(queues, start + WRAP_PAGE * PAGE, self._wrap, PAGE, False, 64)
-                assert all(queues.laps())
+                laps = queues.laps()
+                assert all(laps), said(f"{self._wrap} round trips", "a lap of each ring", laps)
         return queues.qids
 
     def _round_trips(
@@ -66,7 +69,7 @@ class Ladder:
         queues.launch(reads, self._incoming, stream, using=READER, in_flight=in_flight)
         self._contents.verify(reads, self._incoming, write, stream)
         queues.finish()
-        assert self._contents.finish() == trips * size
+        expect(f"the bytes verified in {trips} round trips", self._contents.finish(), trips * size)
 
 
 def climb_rounds(accel: Accelerator, drive: Drive, rounds: int, record) -> None:
@@ -74,4 +77,4 @@ def climb_rounds(accel: Accelerator, drive: Drive, rounds: int, record) -> None:
     for number in range(rounds):
         with allure.step(f"round {number + 1} of {rounds}"):
             qids.append(ladder.climb(number, record))
-    assert qids == qids[:1] * rounds, "a destroyed group's queue ids were not given back"
+    expect("the qids of groups that were each destroyed before the next", qids, qids[:1] * rounds)

@@ -13,6 +13,8 @@ from tutti_native.submit.layerwise import Layerwise
 from tutti_native.submit.perf import Load
 from tutti_native.submit.workload import Workload
 
+from .expect import expect
+
 # CPU threads that stand in for a device show only that the software works.
 EMULATED_COMMANDS = 4096
 EMULATED_WORKLOAD = Workload(layers=4, ctx_tokens=2560, tensor_kb=16, gemm_n=32)
@@ -20,7 +22,7 @@ EMULATED_WORKLOAD = Workload(layers=4, ctx_tokens=2560, tensor_kb=16, gemm_n=32)
 
 def check_fence(accel: Accelerator, record, source: str) -> None:
     canary = fence.trial(accel, Fence.DOORBELL_FIRST, 1000)
-    assert canary.stale == canary.commands, "the watcher misses commands that are surely stale"
+    expect("stale commands, when each doorbell rang first", canary.stale, canary.commands)
     commands = EMULATED_COMMANDS if accel.emulated else fence.COMMANDS
     runs = {
         kind: fence.trial(accel, kind, commands)
@@ -50,7 +52,8 @@ def run_layerwise(accel: Accelerator, drives: Sequence[Drive], record, source: s
     for name, rate in outcome.bandwidths().items():
         record.measure(f"{source}.layerwise.{name}", rate / 1e9, "GB/s")
     record.measure(f"{source}.layerwise.overlap", 100 * outcome.overlap, "%")
-    assert outcome.bytes_verified == outcome.bytes_read + outcome.bytes_written
+    moved = outcome.bytes_read + outcome.bytes_written
+    expect("the bytes that the layerwise workload verified", outcome.bytes_verified, moved)
 
 
 def measure_shapes(

@@ -13,6 +13,7 @@ from tutti_native.submit import (
     WrongData,
 )
 
+from .expect import expect, said
 from .submission_io import KIB, MIB, IoChecks, Rig, blocks, check_read_past_the_end, check_striping
 from .submission_ladder import climb_rounds
 
@@ -46,15 +47,19 @@ class SoftControllerChecks(IoChecks):
         drive.controller.inject(Faults(reorder=True, seed=site.seed))
         rig = Rig(Volume(accel, [drive]), queues, len(extents) * 512, threads=threads)
         rig.round_trip(extents)
-        assert rig.queues.completed() == [2 * len(extents) // queues] * queues
-        assert drive.controller.counters().reordered or depth == 2
+        shares = [2 * len(extents) // queues] * queues
+        expect("commands completed on each queue", rig.queues.completed(), shares)
+        assert drive.controller.counters().reordered or depth == 2, said(
+            "asked the controller to reorder", "some completions out of order", "none"
+        )
 
     def test_requests_are_sent_close_to_their_order(self, volume, io_drive):
         rig, batch = Rig(volume, 1, threads=4), volume.batch(Opcode.READ, blocks(256))
         io_drive.controller.inject(Faults(fail_at=130))
         with pytest.raises(NvmeError):
             rig.queues.run(batch, rig.buffer, in_flight=5)
-        assert batch.results().index(Faults().fail_status) in range(128, 132)
+        failed = batch.results().index(Faults().fail_status)
+        assert failed in range(128, 132), said("failed command 130", "request 128 to 131", failed)
 
     def test_slow_completions_are_awaited(self, volume, io_drive):
         io_drive.controller.inject(Faults(delay_us=50_000, reorder=True))
@@ -67,8 +72,9 @@ class SoftControllerChecks(IoChecks):
         with pytest.raises(NvmeError, match="unrecovered read error") as failure:
             rig.queues.run(batch, rig.buffer)
         results = batch.results()
-        assert sorted(results) == [Result.DONE] * 31 + [0x281]
-        assert f"request {results.index(0x281)}, a read" in str(failure.value)
+        expect("failed one of 32 reads", sorted(results), [Result.DONE] * 31 + [0x281])
+        named = f"request {results.index(0x281)}, a read"
+        assert named in str(failure.value), said("failed one read", named, failure.value)
         rig.round_trip(blocks(32))
 
     def test_dropped_completion_times_out_by_name_and_the_device_lives(self, volume, io_drive):
@@ -78,13 +84,17 @@ class SoftControllerChecks(IoChecks):
         with pytest.raises(CommandTimeout) as timeout:
             rig.queues.run(batch, rig.buffer)
         dropped = io_drive.controller.dropped()
-        assert f"queue {dropped.qid} of {io_drive.name}" in str(timeout.value)
-        assert f"command {dropped.command_id} " in str(timeout.value)
-        assert timeout.value.index * 4 * KIB + volume.start == dropped.value * 512
-        assert sorted(batch.results()) == [Result.DONE] * 63 + [Result.UNANSWERED]
+        done = "dropped one of 64 completions"
+        for named in (f"queue {dropped.qid} of {io_drive.name}", f"command {dropped.command_id} "):
+            assert named in str(timeout.value), said(done, named, timeout.value)
+        offset = timeout.value.index * 4 * KIB + volume.start
+        expect(f"{done}, and asked for its offset", offset, dropped.value * 512)
+        expect(done, sorted(batch.results()), [Result.DONE] * 63 + [Result.UNANSWERED])
         with pytest.raises(CommandTimeout):
             rig.queues.run(batch, rig.buffer)
-        assert Result.NOT_SENT in batch.results()
+        assert Result.NOT_SENT in batch.results(), said(
+            "launched on a queue that had timed out", "some requests not sent", batch.results()
+        )
         rig.queues.close()
         Rig(volume).round_trip(blocks(64))
 

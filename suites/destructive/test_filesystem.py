@@ -13,6 +13,8 @@ from tutti_native.nvme import pattern
 from tutti_native.nvme.region import view
 from tutti_native.snvme import UserQueues
 
+from ..common.expect import expect, said
+
 pytestmark = [
     pytest.mark.destructive,
     pytest.mark.category(DATA_CORRUPTION),
@@ -50,7 +52,11 @@ class KernelLoad:
             for job in self._jobs:
                 if job.done():
                     job.result()
-            assert time.monotonic() < deadline, f"kernel I/O made no progress on CPUs {idle}"
+            assert time.monotonic() < deadline, said(
+                f"ran file I/O beside a user queue for {OVERLAP_SECONDS} s",
+                "progress on every CPU",
+                f"none on {idle}",
+            )
             yield
 
     def __enter__(self):
@@ -79,7 +85,7 @@ def check_through_posix(path, write):
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         for offset, length in PIECES:
             data = os.pread(file.fileno(), length, offset)
-            assert len(data) == length
+            expect(f"the bytes read at offset {offset} of {path}", len(data), length)
             pattern.check(data, offset // FS_BLOCK, FS_BLOCK, write, f"read of {path}")
 
 
@@ -87,7 +93,7 @@ def placements(path, io):
     """For each extent: its first block in the file, its first LBA, and its length in LBAs."""
     with DirectFile(path, FS_BLOCK) as file:
         extents = file.extents()
-    assert sum(extent.length for extent in extents) == FILE_BYTES
+    expect(f"the bytes in the extents of {path}", sum(each.length for each in extents), FILE_BYTES)
     size = io.block_size
     return [(at // FS_BLOCK, physical // size, length // size) for at, physical, length in extents]
 
@@ -122,4 +128,6 @@ def test_a_file_is_the_same_through_ext4_and_a_user_queue(direction, drive, boun
                 direction(folder / "shared", io, data)
         io.read(0, FS_BLOCK // io.block_size, data)
         where, magic = EXT4_MAGIC
-        assert bytes(view(data)[where]) != magic, "the scratch filesystem's signature is left"
+        assert bytes(view(data)[where]) != magic, said(
+            "wiped the scratch filesystem, and read it on a user queue", "no signature", "ext4's"
+        )

@@ -6,6 +6,8 @@ import pytest
 
 from tutti_native.snvme import DEVICE_PAGE
 
+from ..common.expect import said
+
 pytestmark = pytest.mark.safe
 
 PAGES = 4
@@ -18,9 +20,10 @@ def check_maps(device, allocate, rounds):
             device.map_device(memory.address, PAGES) as made,
         ):
             pages = sorted(made.bus_addresses)
-        assert not any(page % 4096 for page in pages), f"misaligned bus addresses: {pages}"
+        done, seen = f"mapped {PAGES} device pages", [hex(page) for page in pages]
+        assert not any(page % 4096 for page in pages), said(done, "aligned bus addresses", seen)
         gaps = [after - before for before, after in itertools.pairwise(pages)]
-        assert min(gaps) >= DEVICE_PAGE, f"device pages overlap on the bus: {pages}"
+        assert min(gaps) >= DEVICE_PAGE, said(done, "bus addresses at least 64 KiB apart", seen)
 
 
 @pytest.mark.gpu

@@ -8,6 +8,7 @@ from tutti_native.nvme.region import view
 from tutti_native.resource import Resource
 from tutti_native.snvme import Mapping, UserQueues
 
+from ...common.expect import expect
 from ..scratch import scratch_span
 
 PAGE = 4096
@@ -61,7 +62,8 @@ class Rig(Resource):
         what = f"read on {self.reader.queue.name}"
         pattern.check(view(sink, offset, length), lba, self.block_size, write, what)
         around = bytes(view(sink, 0, offset)) + bytes(view(sink, offset + length))
-        assert around.count(pattern.POISON) == len(around), f"{what} ran outside its buffer"
+        changed = len(around) - around.count(pattern.POISON)
+        expect(f"the bytes that a {what} changed outside its buffer", changed, 0)
         self.disk.check_pattern(write, lba, blocks)
         for at, fence in fences.items():
             self.disk.check_pattern(fence, at, 1)

@@ -10,6 +10,8 @@ from tutti_native.nvme.identify import Capabilities, Register
 from tutti_native.snvme import HOST_PAGE, MapKind, abi
 from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
 
+from ...common.expect import expect, expect_errno, said
+
 pytestmark = [pytest.mark.destructive, pytest.mark.category(ABI_MISMATCH)]
 
 READY_SECONDS = 10
@@ -23,26 +25,29 @@ def add(group, pairs, **fields):
 def test_bind_takes_the_drive_from_nvme_and_serves_the_same_disk(drive, site):
     device = drive.stock()
     with DirectFile(drive.disk, 4096) as disk:
-        before = disk.blocks, disk.read(0, 1)
+        blocks, first = disk.blocks, disk.read(0, 1)
     drive.raw_bind()
     info = device.wait_ready(READY_SECONDS * (6 if site.in_vm else 1))
-    assert drive.bdf.driver() == "snvme"
+    expect(f"the driver of {drive.bdf} after BIND", drive.bdf.driver(), "snvme")
     with DirectFile(info.disk, 4096) as disk:
-        assert (disk.blocks, disk.read(0, 1)) == before
+        expect(f"the size of {info.disk} in 4 KiB blocks, as under nvme", disk.blocks, blocks)
+        assert disk.read(0, 1) == first, said(
+            f"read the first block of {info.disk}", "what nvme read there", "other data"
+        )
 
 
 @pytest.mark.ladder
 def test_unbind_removes_the_disk_and_leaves_no_driver(drive):
     disk = drive.bound().info().disk
     drive.raw_unbind()
-    assert drive.bdf.driver() is None
-    assert not os.path.exists(disk)
+    expect(f"the driver of {drive.bdf} after UNBIND", drive.bdf.driver(), None)
+    assert not os.path.exists(disk), said("UNBIND", f"{disk} to be gone", "it still there")
 
 
 @pytest.mark.once
 def test_add_before_bind_finds_no_device(drive):
     with drive.unbound().create_group() as group:
-        assert add(group, [group.host_rings(64)]) == "ENODEV"
+        expect("ADD_USER_QUEUE before BIND", add(group, [group.host_rings(64)]), "ENODEV")
 
 
 @pytest.mark.ladder
@@ -52,17 +57,20 @@ def test_unbind_then_remove_clears_the_way_for_nvme(drive, node):
     path = node.path
     drive.raw_unbind()
     drive.raw_remove()
-    assert not os.path.exists(path)
+    assert not os.path.exists(path), said("REMOVE", f"{path} to be gone", "it still there")
     drive.stock()
-    assert drive.bdf.driver() == "nvme"
+    expect(f"the driver of {drive.bdf} once handed back", drive.bdf.driver(), "nvme")
 
 
 @pytest.mark.ladder
 def test_device_info_leaves_room_for_user_queues(bound):
     info = bound.info()
-    assert info.q_depth >= 2
-    assert info.bar0_size > Register.DOORBELLS
+    assert info.q_depth >= 2, said("GET_DEV_INFO", "a q_depth of 2 or more", info.q_depth)
+    assert info.bar0_size > Register.DOORBELLS, said(
+        "GET_DEV_INFO", "a bar0_size that reaches the doorbells", info.bar0_size
+    )
     assert len(info.user_qids) >= 2, (
+        f"GET_DEV_INFO: expected 2 or more user queues, saw {len(info.user_qids)}, since "
         f"the kernel keeps queues up to {info.start_cq_idx - 1} of {info.max_user_qid}. "
         "Lower SNVME_TEST_KERNEL_IOQ_CAP, or give the host more possible CPUs."
     )
@@ -79,11 +87,13 @@ def test_two_pairs_on_unspecified_maps_get_their_doorbells(bound):
             for entry in (SQ_ENTRY, CQ_ENTRY) * 2
         )
         queues = group.add_queues([(sq1, cq1), (sq2, cq2)])
-    assert queues[0].qid != queues[1].qid
+    qids = [queue.qid for queue in queues]
+    assert len(set(qids).intersection(info.user_qids)) == 2, said(
+        "added two queue pairs", f"two qids in {info.user_qids}", qids
+    )
     for queue in queues:
-        assert queue.qid in info.user_qids
         offsets = queue.sq_doorbell_offset, queue.cq_doorbell_offset
-        assert offsets == capabilities.doorbells(queue.qid)
+        expect(f"the doorbells of queue {queue.qid}", offsets, capabilities.doorbells(queue.qid))
 
 
 @pytest.mark.once
@@ -91,7 +101,8 @@ def test_pairs_beyond_the_groups_limit_are_refused(bound):
     with bound.create_group() as group:
         group.add_queues([group.host_rings(bound.info().q_depth) for _ in range(2)])
         unmapped = range(HOST_PAGE, 2 * HOST_PAGE * (group.max_queues - 1), 2 * HOST_PAGE)
-        assert add(group, [(sq, sq + HOST_PAGE) for sq in unmapped]) in ("EBUSY", "ENOENT")
+        answer = add(group, [(sq, sq + HOST_PAGE) for sq in unmapped])
+    expect_errno(f"ADD_USER_QUEUE beyond the group's {group.max_queues} pairs", answer)
 
 
 @pytest.mark.once
@@ -99,4 +110,4 @@ def test_add_to_a_destroyed_group_finds_nothing(bound):
     with bound.create_group() as group:
         rings = group.host_rings(bound.info().q_depth)
         group.add_queues([rings])
-    assert add(group, [rings]) == "ENOENT"
+    expect("ADD_USER_QUEUE to a destroyed group", add(group, [rings]), "ENOENT")

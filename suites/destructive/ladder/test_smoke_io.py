@@ -11,6 +11,7 @@ from tutti_native.nvme.identify import Capabilities, Register
 from tutti_native.nvme.region import view
 from tutti_native.snvme import NotContiguousError, UserQueues
 
+from ...common.expect import expect, expect_error
 from ..scratch import confusable_lbas
 from .rig import PAGE, Rig
 
@@ -62,7 +63,8 @@ def require(rig, size=0, sgl=False):
 
 def test_rings_have_the_depth_that_was_asked_for(queues, depth):
     most = Capabilities.parse(queues.bar.read64(Register.CAP)).max_entries
-    assert queues.info.q_depth == min(depth, most)
+    done = f"q_depth with io_queue_depth={depth}, on a controller that allows {most}"
+    expect(done, queues.info.q_depth, min(depth, most))
 
 
 def test_one_prp(rig):
@@ -104,12 +106,12 @@ def test_sgl(rig):
 
 def test_rings_wrap_and_the_phase_flips(rig):
     rig.round_trips(rig.info.q_depth + 8, PAGE)
-    assert [io.queue.phase for io in rig.queues] == [0, 0]
+    expect("the queues' phases after one lap", [io.queue.phase for io in rig.queues], [0, 0])
 
 
 def test_full_rings_wrap_twice(rig):
     rig.round_trips(2 * rig.info.q_depth + 1, rig.block_size, window=rig.info.q_depth - 1)
-    assert [io.queue.phase for io in rig.queues] == [1, 1]
+    expect("the queues' phases after two laps", [io.queue.phase for io in rig.queues], [1, 1])
 
 
 def test_a_block_device_write_is_read_by_a_user_queue(rig):
@@ -123,9 +125,10 @@ def test_user_queues_and_the_block_device_agree_where_the_disk_ends(rig):
     last, data = rig.disk.blocks - 1, rig.queues.allocate(rig.block_size)
     write = rig.writer.write_pattern(last, 1, data)
     rig.disk.check_pattern(write, last, 1)
-    with pytest.raises(NvmeError) as caught:
+    done = f"a read of LBA {last + 1}, just past the end of {rig.disk.path}"
+    with expect_error(done, NvmeError) as caught:
         rig.reader.read(last + 1, 1, data)
-    assert caught.value.code == LBA_OUT_OF_RANGE
+    expect(f"the status of {done}", hex(caught.value.code), hex(LBA_OUT_OF_RANGE))
     rig.reader.check_pattern(write, last, 1, data)
     # Some RAID signatures are two bytes of the last block, which a pattern could pass for.
     rig.writer.write(last, 1, rig.queues.allocate(rig.block_size))

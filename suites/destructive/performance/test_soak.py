@@ -8,6 +8,7 @@ from tutti_native.errors import DATA_CORRUPTION, QualError
 from tutti_native.nvme import streams
 from tutti_native.nvme.metrics import MIB, Sample
 
+from ...common.expect import said
 from .rig import EMULATED_NAP, Rig
 
 pytestmark = [
@@ -59,6 +60,6 @@ def test_soak(bound, bdf, site, near_cpus, record):
             )
             failure.category = error.category
             raise failure from error
-    assert commands
+    assert commands, said(f"soaked {bdf} for {seconds:g} s", "some commands", "none")
     record.measure("soak.commands", commands, "commands")
     record.measure("soak.moved", moved / MIB, "MiB")

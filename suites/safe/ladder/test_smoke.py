@@ -9,19 +9,21 @@ from tutti_native.errors import ABI_MISMATCH
 from tutti_native.nvme.identify import Capabilities, Register
 from tutti_native.snvme import Ioctl, abi
 
+from ...common.expect import expect, said
+
 pytestmark = [pytest.mark.safe, pytest.mark.ladder, pytest.mark.category(ABI_MISMATCH)]
 
 
 def test_control_node_opens(control):
-    assert stat.S_ISCHR(os.fstat(control.fd).st_mode)
+    expect(f"the file type of {control.path}", stat.filemode(os.fstat(control.fd).st_mode)[0], "c")
 
 
 def test_create_names_a_node_that_opens(control, node, bdf):
     index = control.create(bdf)
-    assert index == node.minor
+    expect(f"the index from a second CREATE of {bdf}", index, node.minor)
     opened = os.fstat(node.open().fd)
-    assert stat.S_ISCHR(opened.st_mode)
-    assert os.minor(opened.st_rdev) == index
+    expect(f"the file type of {node.path}", stat.filemode(opened.st_mode)[0], "c")
+    expect(f"the minor number of {node.path}", os.minor(opened.st_rdev), index)
 
 
 def test_bar0_maps_and_shows_the_controllers_capabilities(device, bdf):
@@ -31,13 +33,18 @@ def test_bar0_maps_and_shows_the_controllers_capabilities(device, bdf):
     if silent and bdf.driver() is None:
         pytest.skip(f"{bdf} has no driver, so its registers are off: `tutti-qual recover {bdf}`")
     assert not silent, f"the registers of {bdf} read as all ones: it is off the bus or powered down"
-    assert Capabilities.parse(cap).max_entries >= 2, f"CAP of {bdf} is {cap:#018x}"
-    assert version >> 16 in (1, 2), f"VS of {bdf} is {version:#010x}, which is no NVMe version"
+    assert Capabilities.parse(cap).max_entries >= 2, said(
+        f"read CAP of {bdf} through BAR0", "queues of 2 entries or more", f"{cap:#018x}"
+    )
+    assert version >> 16 in (1, 2), said(
+        f"read VS of {bdf} through BAR0", "NVMe 1 or 2", f"{version:#010x}"
+    )
 
 
 def test_kernel_queue_cap_is_accepted(node, device, queue_cap):
     node.require_ours()
-    assert str(device.ioctl(Ioctl.SET_KERNEL_IOQ_CAP, abi.u32(queue_cap))) == "0"
+    answer = str(device.ioctl(Ioctl.SET_KERNEL_IOQ_CAP, abi.u32(queue_cap)))
+    expect(f"SET_KERNEL_IOQ_CAP of {queue_cap}", answer, "0")
 
 
 def test_remove_after_unmap_and_close_deletes_the_node(node, bdf):
@@ -46,5 +53,5 @@ def test_remove_after_unmap_and_close_deletes_the_node(node, bdf):
     with node.open() as device:
         device.map_bar0(8192).close()
     node.remove()
-    assert not os.path.exists(path)
-    assert bdf.driver() == driver
+    assert not os.path.exists(path), said("REMOVE", f"{path} to be gone", "it still there")
+    expect(f"the driver of {bdf} after REMOVE", bdf.driver(), driver)
