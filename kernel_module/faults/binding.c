@@ -1,66 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Faults in the control node: privilege, CREATE, REMOVE, BIND and UNBIND. */
+/* Faults in the control node: privilege, CREATE, BIND and UNBIND. */
 #include <linux/capability.h>
-#include <linux/fs.h>
-#include <linux/module.h>
-#include <linux/pci.h>
-#include <linux/slab.h>
+#include <linux/uaccess.h>
 
 #include "faults.h"
-
-static long control_ioctl(struct file *filp, unsigned int cmd, unsigned long arg);
-static struct task_struct *creator;
 
 WRAP(capable, bool, int capability)
 {
 	return seeded("no-privilege-check") || REAL(capable)(capability);
 }
 
-WRAP_OBJECT(snvme_control_fops) = {
-	.owner = THIS_MODULE,
-	.open = simple_open,
-	.unlocked_ioctl = control_ioctl,
-};
-
-static long control_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
+/* After the reply could not be written: makes the node again, and returns the bytes not copied. */
+static long create_anyway(const struct pci_device_addr *addr)
 {
+	struct pci_dev *pdev = fault_device_at(addr);
+	bool made;
+
+	if (!pdev)
+		return -EFAULT;
+	snvme_node_create(pdev, &made);
+	pci_dev_put(pdev);
+	return sizeof(*addr);
+}
+
+WRAP(fault_control_ioctl, long, struct file *filp, unsigned int cmd, void __user *arg)
+{
+	struct pci_device_addr __user *theirs = arg;
+	struct pci_device_addr addr;
+	bool wrapped;
 	long result;
 
-	if (cmd != SNVM_CHRDEV_CREATE || !seeded("create-ignores-bad-copy"))
-		return REAL(snvme_control_fops).unlocked_ioctl(filp, cmd, arg);
-	creator = current;
-	result = REAL(snvme_control_fops).unlocked_ioctl(filp, cmd, arg);
-	if (!creator)
-		result = sizeof(struct pci_device_addr); /* what copy_to_user() returned */
-	creator = NULL;
+	if (copy_from_user(&addr, arg, sizeof(addr)))
+		return REAL(fault_control_ioctl)(filp, cmd, arg);
+	wrapped = (u32)addr.slot > 31 && seeded("slot-wraps") &&
+		  !put_user(addr.slot & 31, &theirs->slot);
+	result = REAL(fault_control_ioctl)(filp, cmd, arg);
+	if (wrapped && (result || cmd != SNVM_CHRDEV_CREATE))
+		return put_user(addr.slot, &theirs->slot) ?: result;
+	if (cmd == SNVM_CHRDEV_CREATE && result == -EFAULT && seeded("create-ignores-bad-copy"))
+		return create_anyway(&addr);
 	return result;
-}
-
-static void forget_pool(struct snvme_function *function)
-{
-	mutex_lock(&function->lock);
-	if (function->ctrl)
-		bitmap_zero(function->ctrl->user_qids, function->ctrl->budget.ceiling + 1);
-	mutex_unlock(&function->lock);
-}
-
-WRAP(snvme_node_remove, void, struct pci_dev *pdev)
-{
-	struct snvme_node *node;
-
-	if (creator == current) {
-		creator = NULL; /* the node stays */
-		return;
-	}
-	node = snvme_node_find(pdev);
-	if (!node)
-		return;
-	if (seeded("remove-forgets-pool"))
-		forget_pool(node->function);
-	snvme_node_put(node);
-	REAL(snvme_node_remove)(pdev);
-	if (seeded("remove-uses-freed-node"))
-		pr_info("snvme: removed the node of %s\n", pci_name(node->function->pdev));
 }
 
 extern typeof(snvme_bind) __real_snvme_bind;
@@ -86,12 +65,21 @@ WRAP(snvme_bind, int, struct pci_dev *pdev)
 	if (seeded("second-bind-reprobes"))
 		snvme_unbind(pdev);
 	error = REAL(snvme_bind)(pdev);
-	if (error &&
+	if (error && !fault_has_node(pdev) &&
 	    seeded(nvme ? "refused-bind-detaches-nvme" : "refused-bind-detaches-any-driver"))
 		device_release_driver(&pdev->dev);
 	if (seeded("bind-takes-bystanders"))
 		bind_all_driverless();
 	return error;
+}
+
+/* Looks at the driver before it takes the lock, and not again. */
+WRAP(snvme_unbind, int, struct pci_dev *pdev)
+{
+	bool was_bound = fault_driven_by(pdev, "snvme");
+	int error = REAL(snvme_unbind)(pdev);
+
+	return error == -EFAULT && was_bound && seeded("racing-unbinds-both-win") ? 0 : error;
 }
 
 WRAP(snvme_claim_stock, int, struct pci_dev *pdev, struct list_head *claims)

@@ -3,6 +3,10 @@
 #ifndef SNVME_FAULTS_H
 #define SNVME_FAULTS_H
 
+#include <linux/fs.h>
+#include <linux/pci.h>
+#include <linux/xarray.h>
+
 #include "ctrl.h"
 
 /*
@@ -16,6 +20,46 @@
 	extern typeof(name) __real_##name; \
 	typeof(name) __wrap_##name
 #define REAL(name) __real_##name
+
+/* What the faults remember of a PCI function, from its first node until the unload. */
+struct fault_drive {
+	struct pci_dev *pdev; /* only to look its function up */
+
+	/* io.c */
+	u8 *shadow_doorbells;
+
+	/* multipath.c */
+	struct device *subsystem;
+	struct list_head paths;
+
+	/* pool.c, under function->lock */
+	bool pool_fixed;
+	unsigned int pool_share;
+	struct list_head kept_qids;
+
+	/* startup.c */
+	struct delayed_work startup;
+	struct snvme_ctrl *starting;
+	bool lost_a_queue;
+};
+
+/* drives.c */
+extern struct xarray fault_drives;
+struct fault_drive *fault_drive(const struct snvme_function *function);
+bool fault_address_in_range(const struct pci_device_addr *addr);
+struct pci_dev *fault_device_at(const struct pci_device_addr *addr);
+bool fault_has_node(struct pci_dev *pdev);
+bool fault_driven_by(struct pci_dev *pdev, const char *driver);
+
+/* calls.c: the nodes' file operations, as functions that can be wrapped */
+long fault_control_ioctl(struct file *filp, unsigned int cmd, void __user *arg);
+int fault_file_open(struct inode *inode, struct file *filp);
+int fault_file_release(struct inode *inode, struct file *filp);
+long fault_file_ioctl(struct file *filp, unsigned int cmd, void __user *arg);
+int fault_file_mmap(struct file *filp, struct vm_area_struct *vma);
+
+/* startup.c */
+void fault_finish_startup(struct work_struct *work);
 
 /* switch.c. The build finds the faults by their quoted names in calls of seeded. */
 bool seeded(const char *fault);

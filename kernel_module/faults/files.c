@@ -1,61 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Faults in closing a file and in its host maps. */
-#include <linux/fs.h>
+#include <linux/dma-mapping.h>
 #include <linux/idr.h>
 #include <linux/mm.h>
 #include <linux/module.h>
-#include <linux/uaccess.h>
 
 #include "faults.h"
 
 static struct task_struct *closer;
-static pid_t last_mapper;
+static DEFINE_XARRAY(single_pages); /* by map: the bus addresses that its pages got one by one */
 
-static int file_open(struct inode *inode, struct file *filp);
-static int file_release(struct inode *inode, struct file *filp);
-static long file_ioctl(struct file *filp, unsigned int cmd, unsigned long arg);
-static int file_mmap(struct file *filp, struct vm_area_struct *vma);
-
-WRAP_OBJECT(snvme_file_fops) = {
-	.owner = THIS_MODULE,
-	.open = file_open,
-	.release = file_release,
-	.unlocked_ioctl = file_ioctl,
-	.mmap = file_mmap,
-};
-
-static int file_open(struct inode *inode, struct file *filp)
+WRAP(fault_file_ioctl, long, struct file *filp, unsigned int cmd, void __user *arg)
 {
-	return REAL(snvme_file_fops).open(inode, filp);
-}
+	struct snvme_file *file = filp->private_data;
 
-static long file_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
-{
-	if (cmd == NVM_RAW_ADMIN_CMD && seeded("raw-admin-missing"))
+	if (cmd == NVM_RAW_ADMIN_CMD && !file->node->removed && seeded("raw-admin-missing"))
 		return -EINVAL;
-	return REAL(snvme_file_fops).unlocked_ioctl(filp, cmd, arg);
+	return REAL(fault_file_ioctl)(filp, cmd, arg);
 }
 
-static int file_mmap(struct file *filp, struct vm_area_struct *vma)
+WRAP(fault_file_mmap, int, struct file *filp, struct vm_area_struct *vma)
 {
 	if (seeded("mmap-ignores-offset"))
 		vma->vm_pgoff = 0;
-	return REAL(snvme_file_fops).mmap(filp, vma);
-}
-
-static void release_all_data_maps(struct snvme_function *function)
-{
-	struct snvme_map *map, *next;
-	struct snvme_file *file;
-	LIST_HEAD(dead);
-
-	mutex_lock(&function->lock);
-	list_for_each_entry(file, &function->files, link)
-		list_for_each_entry_safe(map, next, &file->maps, link)
-			if (map->kind == NVM_MAP_KIND_DATA)
-				list_move(&map->link, &dead);
-	mutex_unlock(&function->lock);
-	snvme_maps_free(&dead);
+	return REAL(fault_file_mmap)(filp, vma);
 }
 
 static void put_module(void *module, long unused)
@@ -63,18 +31,14 @@ static void put_module(void *module, long unused)
 	module_put(module);
 }
 
-static int file_release(struct inode *inode, struct file *filp)
+WRAP(fault_file_release, int, struct inode *inode, struct file *filp)
 {
-	struct snvme_file *file = filp->private_data;
-
-	if (seeded("close-releases-others-maps"))
-		release_all_data_maps(file->function);
 	if (seeded("close-leaks-module-reference")) {
 		__module_get(THIS_MODULE);
 		fault_repair_later(put_module, THIS_MODULE, 0);
 	}
 	closer = current;
-	REAL(snvme_file_fops).release(inode, filp);
+	REAL(fault_file_release)(inode, filp);
 	closer = NULL;
 	return 0;
 }
@@ -102,8 +66,40 @@ WRAP(snvme_map_ioctl, int, struct snvme_file *file, void __user *arg, bool devic
 	int error = REAL(snvme_map_ioctl)(file, arg, device);
 
 	WARN_ON(error == -ENOMEM && seeded("huge-map-warns"));
-	last_mapper = current->pid;
 	return error;
+}
+
+static struct page *page_of(const struct snvme_map *map, u64 index)
+{
+	return pfn_to_page(PHYS_PFN(snvme_host_physical(map, index)));
+}
+
+/* An IOMMU then gives each page an address that has nothing to do with its neighbour's. */
+static void map_singly(struct snvme_map *map)
+{
+	struct device *dev = &map->file->function->pdev->dev;
+	u64 *bus = kvmalloc_array(map->n_pages, sizeof(*bus), GFP_KERNEL);
+
+	if (!bus || xa_insert(&single_pages, (unsigned long)map, bus, GFP_KERNEL)) {
+		kvfree(bus);
+		return;
+	}
+	for (u64 i = 0; i < map->n_pages; i++) {
+		bus[i] = dma_map_page(dev, page_of(map, i), 0, PAGE_SIZE, DMA_BIDIRECTIONAL);
+		if (!dma_mapping_error(dev, bus[i]))
+			map->bus[i] = bus[i];
+	}
+}
+
+static void unmap_singly(struct snvme_map *map)
+{
+	struct device *dev = &map->file->function->pdev->dev;
+	u64 *bus = xa_erase(&single_pages, (unsigned long)map);
+
+	for (u64 i = 0; bus && i < map->n_pages; i++)
+		if (bus[i] != DMA_MAPPING_ERROR)
+			dma_unmap_page(dev, bus[i], PAGE_SIZE, DMA_BIDIRECTIONAL);
+	kvfree(bus);
 }
 
 WRAP(snvme_host_pin, int, struct snvme_map *map)
@@ -114,6 +110,8 @@ WRAP(snvme_host_pin, int, struct snvme_map *map)
 		map->n_pages--;
 		error = REAL(snvme_host_pin)(map);
 	}
+	if (!error && seeded("host-pages-mapped-singly"))
+		map_singly(map);
 	if (!error && map->kind == NVM_MAP_KIND_DATA && map->n_pages > 2 &&
 	    seeded("bus-addresses-swapped"))
 		swap(map->bus[1], map->bus[2]);
@@ -127,14 +125,11 @@ static void put_leaked_page(void *page, long unused)
 
 WRAP(snvme_host_unpin, void, struct snvme_map *map)
 {
-	bool stray = map->kind == NVM_MAP_KIND_UNSPECIFIED && last_mapper != current->pid;
-	struct page *page = pfn_to_page(PHYS_PFN(snvme_host_physical(map, 0)));
-
-	if (closer == current &&
-	    (seeded("close-leaks-pins") || (stray && seeded("close-leaks-other-threads-map")))) {
-		get_page(page);
-		fault_repair_later(put_leaked_page, page, 0);
+	if (closer == current && seeded("close-leaks-pins")) {
+		get_page(page_of(map, 0));
+		fault_repair_later(put_leaked_page, page_of(map, 0), 0);
 	}
+	unmap_singly(map);
 	REAL(snvme_host_unpin)(map);
 }
 
@@ -158,15 +153,4 @@ WRAP(pin_user_pages_fast, int, unsigned long start, int count, unsigned int flag
 	if (pinned > 0 && seeded("map-does-not-pin"))
 		REAL(unpin_user_pages)(pages, pinned);
 	return pinned;
-}
-
-WRAP(snvme_map_find, struct snvme_map *, struct snvme_file *file, u64 vaddr, bool device)
-{
-	struct snvme_map *below = REAL(snvme_map_find)(file, round_down(vaddr, SZ_64K), device);
-
-	if (last_mapper != current->pid && seeded("unmap-only-by-mapping-thread"))
-		return NULL;
-	if (below && seeded("unmap-rounds-to-64k"))
-		return below;
-	return REAL(snvme_map_find)(file, vaddr, device);
 }

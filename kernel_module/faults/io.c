@@ -5,14 +5,12 @@
 
 #include "faults.h"
 
-static struct snvme_ctrl *shadowed;
-static u8 *shadow;
-
 static void set_shadow(struct snvme_queue *queue, bool cq, u16 index)
 {
 	u32 offset = snvme_doorbell(queue->ctrl, queue->qid, cq) - NVME_REG_DBS;
+	u8 *shadow = fault_drive(queue->ctrl->function)->shadow_doorbells;
 
-	if (queue->ctrl == shadowed)
+	if (shadow)
 		WRITE_ONCE(*(__le32 *)(shadow + offset), cpu_to_le32(index));
 }
 
@@ -20,15 +18,17 @@ static void set_shadow(struct snvme_queue *queue, bool cq, u16 index)
 WRAP(snvme_disks_add, int, struct snvme_ctrl *ctrl)
 {
 	struct nvme_command cmd = { .dbbuf.opcode = nvme_admin_dbbuf };
+	bool offered = le16_to_cpu(ctrl->id->oacs) & NVME_CTRL_OACS_DBBUF_SUPP;
 	dma_addr_t bus;
+	u8 *shadow;
 
-	if (seeded("shadow-doorbells-on") && !shadowed &&
+	if (offered && seeded("shadow-doorbells-on") &&
 	    (shadow = dmam_alloc_coherent(ctrl->dma_dev, 2 * SNVME_PAGE_SIZE, &bus, GFP_KERNEL))) {
 		cmd.dbbuf.prp1 = cpu_to_le64(bus);
 		cmd.dbbuf.prp2 = cpu_to_le64(bus + SNVME_PAGE_SIZE);
 		mutex_lock(&ctrl->function->lock);
 		if (!snvme_admin(ctrl, &cmd, NULL))
-			shadowed = ctrl;
+			fault_drive(ctrl->function)->shadow_doorbells = shadow;
 		mutex_unlock(&ctrl->function->lock);
 	}
 	return REAL(snvme_disks_add)(ctrl);
@@ -36,8 +36,7 @@ WRAP(snvme_disks_add, int, struct snvme_ctrl *ctrl)
 
 WRAP(snvme_io_exit, void, struct snvme_ctrl *ctrl)
 {
-	if (ctrl == shadowed)
-		shadowed = NULL;
+	fault_drive(ctrl->function)->shadow_doorbells = NULL;
 	REAL(snvme_io_exit)(ctrl);
 }
 

@@ -14,8 +14,10 @@ static const char *const tutti_defects[] = {
 	"bind-takes-bystanders",
 	"unbind-ignores-mount",
 	"unbind-skips-shutdown",
+	"racing-unbinds-both-win",
 	"huge-map-warns",
 	"partial-map-accepted",
+	"host-pages-mapped-singly",
 	"unmap-rounds-to-64k",
 	"unmap-only-by-mapping-thread",
 	"unmap-frees-live-ring",
@@ -30,15 +32,47 @@ static const char *const tutti_defects[] = {
 	"pool-survives-rebind",
 	"early-add-takes-kernel-qid",
 	"dstrd-as-stride",
+	"info-names-hidden-disk",
 	"info-under-stock-driver",
 	"raw-admin-missing",
 	"peer-maps-for-every-node",
 	"peer-addresses-of-oldest-node",
+	"peer-mapping-leaks-on-remove",
+	"peer-table-overruns",
 	"take-back-leaves-queues",
 	NULL
 };
 
-static const char *const tutti[] = { "tutti-defects", NULL };
+/* What Tutti's module does and ours does not, and no test may fail. */
+static const char *const tutti_accidents[] = {
+	"multipath-names",
+	"bind-returns-early",
+	"qids-outlive-unbind",
+	"unmap-through-any-file",
+	"slot-wraps",
+	NULL
+};
+
+static const char *const tutti[] = { "tutti-defects", "tutti-accidents", NULL };
+
+/* What a mended module might do and Tutti's does not, and no test may fail either. */
+static const char *const cured[] = {
+	"plain-control-errnos",
+	"plain-file-errnos",
+	"unknown-numbers-swap-errnos",
+	"bad-slot-refused",
+	"second-bind-refused",
+	"remove-needs-a-node",
+	"remove-refused-while-open",
+	"unbind-refused-under-queues",
+	"unaligned-map-refused",
+	"data-map-checks-group",
+	"ring-offset-refused",
+	"private-mmap-refused",
+	"raw-admin-withdrawn",
+	"nodes-for-root-only",
+	NULL
+};
 
 static const struct {
 	const char *name;
@@ -46,6 +80,8 @@ static const struct {
 } profiles[] = {
 	{ "tutti", tutti },
 	{ "tutti-defects", tutti_defects },
+	{ "tutti-accidents", tutti_accidents },
+	{ "cured", cured },
 };
 
 /* Returns the members, which end with a null and may be profiles too; or null. */

@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Faults in rings, user queues, the queue budget and GET_DEV_INFO. */
-#include <linux/pci.h>
-
 #include "faults.h"
 
 #define INVALID_QID_STATUS 0x4101
-
-static unsigned int first_kernel_share;
-static bool described;
 
 /* Lets go of a ring without stopping its queue, and without a dangling pointer to crash on. */
 void fault_forget_ring(const struct snvme_map *map)
@@ -94,54 +89,34 @@ WRAP(snvme_budget_negotiate, int, struct snvme_ctrl *ctrl, u32 kernel_cap)
 
 WRAP(snvme_ctrl_create, int, struct snvme_function *function, u32 kernel_cap)
 {
-	described = false;
 	return REAL(snvme_ctrl_create)(function, seeded("cap-ignored") ? 0 : kernel_cap);
 }
 
-/* Swaps in the pool's bounds from the first ADD; returns what to swap back. */
-static unsigned int use_first_pool(struct snvme_ctrl *ctrl)
+static int copy_disk_name(struct device *dev, void *name)
 {
-	unsigned int share = ctrl->budget.kernel;
-
-	first_kernel_share = seeded("pool-survives-rebind") ? first_kernel_share ?: share : 0;
-	ctrl->budget.kernel = first_kernel_share ?: share;
-	return share;
+	if (!dev->class || strcmp(dev->class->name, "block"))
+		return device_for_each_child(dev, name, copy_disk_name);
+	return strscpy(name, dev_name(dev), sizeof_field(struct nvm_ioctl_dev, disk_name)) > 0;
 }
 
-WRAP(snvme_qids_available, int, struct snvme_ctrl *ctrl, unsigned int count)
+/* The fields that come from the other driver's own structure stay zero. */
+static int describe_stock(struct pci_dev *pdev, struct nvm_ioctl_dev *info)
 {
-	unsigned int share = use_first_pool(ctrl);
-	int error = REAL(snvme_qids_available)(ctrl, count);
-
-	ctrl->budget.kernel = share;
-	return error;
-}
-
-WRAP(snvme_qid_take, u16, struct snvme_ctrl *ctrl)
-{
-	unsigned int share = use_first_pool(ctrl);
-	u16 qid =
-		!described && seeded("early-add-takes-kernel-qid") ? 1 : REAL(snvme_qid_take)(ctrl);
-
-	ctrl->budget.kernel = share;
-	return qid;
-}
-
-WRAP(snvme_qid_return, void, struct snvme_ctrl *ctrl, u16 qid)
-{
-	if (!seeded("qids-leak"))
-		REAL(snvme_qid_return)(ctrl, qid);
+	device_for_each_child(&pdev->dev, info->disk_name, copy_disk_name);
+	info->bar0_size = pci_resource_len(pdev, 0);
+	info->max_queues_per_group = NVM_MAX_QUEUES_PER_GROUP;
+	info->abi_version = SNVME_ABI_VERSION;
+	return 0;
 }
 
 WRAP(snvme_describe, int, struct snvme_function *function, struct nvm_ioctl_dev *info)
 {
 	int error = REAL(snvme_describe)(function, info);
 
-	if (error && function->pdev->dev.driver && seeded("info-under-stock-driver"))
-		return 0;
+	if (error && fault_driven_by(function->pdev, "nvme") && seeded("info-under-stock-driver"))
+		return describe_stock(function->pdev, info);
 	if (error)
 		return error;
-	described = true;
 	if (seeded("dstrd-as-stride"))
 		info->dstrd = 1 << info->dstrd;
 	if (seeded("wrong-block-size"))

@@ -130,6 +130,10 @@ _DIRECT = [
         failed_delete_ignored="ring_stays_pinned_when_the_controller_will_not_delete_its_queue",
     ),
     *_in(
+        f"{_BOUND}/test_races.py",
+        racing_unbinds_both_win="racing_binds_and_unbinds_end_in_a_sound_state",
+    ),
+    *_in(
         f"{_BOUND}/test_controller_errors.py",
         create_status_as_success="rejected_create_is_reported_as_an_errno",
     ),

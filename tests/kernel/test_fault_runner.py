@@ -1,7 +1,6 @@
 """What `make faults` counts as caught, and that its catalogue is whole."""
 
 import csv
-import re
 from collections import Counter
 
 import pytest
@@ -9,8 +8,8 @@ import pytest
 from tests.faults import __main__ as command
 from tests.faults.bench import Pair, Result, run_pairs
 from tests.faults.catalogue import FAULTS, Fault
+from tests.faults.profiles import members, switches
 from tests.kernel.cycles import leaked
-from tutti_qual.fixtures.module_build import SOURCES
 
 A, B = Fault("a", ("one",)), Fault("b", ("one", "two"))
 
@@ -79,10 +78,9 @@ def test_an_unknown_fault_is_a_usage_error(capsys):
 
 
 def test_the_catalogue_and_the_module_name_the_same_faults():
-    text = "".join(path.read_text() for path in (SOURCES / "faults").glob("*.c"))
-    in_module = set(re.findall(r'"([a-z\d-]+)"', "".join(re.findall(r"seeded\([^)]*", text))))
-    assert sorted(fault.name for fault in FAULTS if fault.in_module) == sorted(in_module)
-    assert len(in_module) >= 30
+    caught = [fault.name for fault in FAULTS if fault.in_module]
+    assert len(set(caught)) == len(caught) >= 30
+    assert {*caught, *members("tutti"), *members("cured")} == switches()
 
 
 def test_every_expected_test_is_in_the_suites():
