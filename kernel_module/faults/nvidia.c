@@ -8,17 +8,13 @@
 
 #include "faults.h"
 
-#define FIXED_SLOTS 8
-
-struct slot {
-	struct pci_dev *pdev;
-	void *mapping;
-};
-
-/* One pin. A node for whose controller nothing is mapped has a null slot. */
+/* One pin's mappings. A node for whose controller nothing is mapped has a null one. */
 struct spread {
 	unsigned int nodes;
-	struct slot **slots;
+	struct slot {
+		struct pci_dev *pdev;
+		void *mapping;
+	} slots[];
 };
 
 static int (*map_pages)(struct pci_dev *pdev, void *table, void **mapping);
@@ -72,55 +68,43 @@ WRAP(snvme_peer_exit, void, void)
 	REAL(snvme_peer_exit)();
 }
 
-static struct slot *new_slot(struct pci_dev *pdev, void *table)
+/* Sets @given to the mapping whose addresses the caller is to get, if there is one. */
+static struct spread *new_spread(struct pci_dev *asker, void *table, void **given)
 {
-	struct slot *slot = kmalloc(sizeof(*slot), GFP_KERNEL | __GFP_NOFAIL);
-
-	slot->pdev = pdev;
-	if (!map_pages(pdev, table, &slot->mapping))
-		return slot;
-	kfree(slot);
-	return NULL;
-}
-
-/* Returns the mapping whose addresses the caller is to get. */
-static void *fill_slots(struct spread *spread, struct pci_dev *asker, void *table)
-{
-	unsigned int room = count_nodes();
+	unsigned int count = count_nodes();
+	struct spread *spread = kzalloc(struct_size(spread, slots, count), GFP_KERNEL | __GFP_NOFAIL);
+	bool oldest = seeded("peer-addresses-of-oldest-node");
 	struct pci_dev *pdev;
 	unsigned long index;
-	void *given = NULL;
 
-	if (seeded("peer-table-overruns"))
-		room = FIXED_SLOTS;
-	spread->slots = kcalloc(room, sizeof(*spread->slots), GFP_KERNEL | __GFP_NOFAIL);
+	*given = NULL;
 	xa_for_each(&nodes, index, pdev) {
-		bool gives = seeded("peer-addresses-of-oldest-node") ? !spread->nodes : pdev == asker;
-		struct slot *slot =
-			gives || seeded("peer-maps-for-every-node") ? new_slot(pdev, table) : NULL;
+		bool gives = oldest ? !spread->nodes : pdev == asker;
+		struct slot *slot = &spread->slots[spread->nodes++];
 
-		spread->slots[spread->nodes++] = slot;
-		if (gives && slot)
-			given = slot->mapping;
+		slot->pdev = pdev;
+		if ((gives || seeded("peer-maps-for-every-node")) &&
+		    !map_pages(pdev, table, &slot->mapping) && gives)
+			*given = slot->mapping;
 	}
-	return given;
+	return spread;
 }
 
 /* With a @table, as for an unmap; without, as inside the vendor's callback. */
 static void release(struct spread *spread, void *table, unsigned int leaks)
 {
 	while (spread->nodes--) {
-		struct slot *slot = spread->slots[spread->nodes];
+		struct slot *slot = &spread->slots[spread->nodes];
 
-		if (slot && leaks)
+		if (!slot->mapping)
+			continue;
+		if (leaks)
 			leaks--;
-		else if (slot && table)
+		else if (table)
 			unmap_pages(slot->pdev, table, slot->mapping);
-		else if (slot)
+		else
 			free_mapping(slot->mapping);
-		kfree(slot);
 	}
-	kfree(spread->slots);
 	kfree(spread);
 }
 
@@ -129,11 +113,10 @@ static int map_for_nodes(struct pci_dev *pdev, void *table, void **mapping)
 	struct spread *spread;
 
 	if (!seeded("peer-maps-for-every-node") && !seeded("peer-addresses-of-oldest-node") &&
-	    !seeded("peer-mapping-leaks-on-remove") && !seeded("peer-table-overruns"))
+	    !seeded("peer-mapping-leaks-on-remove"))
 		return map_pages(pdev, table, mapping);
-	spread = kzalloc(sizeof(*spread), GFP_KERNEL | __GFP_NOFAIL);
 	mutex_lock(&nodes_lock);
-	*mapping = fill_slots(spread, pdev, table);
+	spread = new_spread(pdev, table, mapping);
 	mutex_unlock(&nodes_lock);
 	if (!*mapping) {
 		release(spread, table, 0);

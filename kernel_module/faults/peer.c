@@ -67,7 +67,7 @@ WRAP(snvme_userq_take_back, void, struct snvme_map *map)
 {
 	struct snvme_function *function = map->file->function;
 
-	if (!seeded("take-back-leaves-queues")) {
+	if (!seeded(map->grouped ? "take-back-leaves-queues" : "take-back-lets-reads-land")) {
 		REAL(snvme_userq_take_back)(map);
 		return;
 	}

@@ -38,8 +38,8 @@ static const char *const tutti_defects[] = {
 	"peer-maps-for-every-node",
 	"peer-addresses-of-oldest-node",
 	"peer-mapping-leaks-on-remove",
-	"peer-table-overruns",
 	"take-back-leaves-queues",
+	"take-back-lets-reads-land",
 	NULL
 };
 

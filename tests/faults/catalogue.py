@@ -58,9 +58,6 @@ _ALSO = {
         f"{_BOUND}/test_device_info.py::test_raw_admin_needs_privilege",
         f"{_PEER}/test_device_memory.py::test_device_maps_need_privilege",
     ),
-    "take-back-leaves-queues": (
-        f"{_PEER}/test_backends.py::test_no_dma_lands_after_a_take_back_under_io[nvidia]",
-    ),
     "disk-shifted": (
         "destructive/test_filesystem.py::"
         "test_a_file_is_the_same_through_ext4_and_a_user_queue[posix_to_user_queue]",
@@ -159,6 +156,7 @@ _DIRECT = [
     ),
     *_in(
         f"{_PEER}/test_backends.py",
+        take_back_lets_reads_land="no_dma_lands_after_a_take_back_under_io[nvidia]",
         take_back_ignored="take_back_racing_unmap_and_close_releases_once[nvidia]",
     ),
     *_in(
