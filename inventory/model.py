@@ -60,6 +60,7 @@ class Vm:
     switches: bool = False  # two NUMA nodes, with drives and GPUs behind PCIe switches
     slub_debug: bool = True  # the kernel checks its heap, which a benchmark cannot afford
     drives: tuple[VmDrive, ...] = ()  # empty: the built-in set
+    udev: bool = False  # udev runs, and opens each disk that appears or changes
 
 
 @dataclass(frozen=True)

@@ -17,3 +17,11 @@ hosts:
       drives:
         - {block_size: 4096}
         - {block_size: 512}
+
+  # As on every real host, udev opens each disk that appears, or that a writer closes.
+  udev:
+    vm:
+      udev: true
+      drives:
+        - {block_size: 4096}
+        - {multipath: true, namespaces: 2}

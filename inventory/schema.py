@@ -26,7 +26,7 @@ _PARAM_NAME = re.compile(r"[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)
 _PARAM_VALUE = re.compile(r"[^\s\"']+")
 # Older kernels read neither "true" nor "false", and every parameter type reads 1 and 0.
 _PARAM_TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_KERNEL_SERIES = re.compile(r"host|[0-9]+\.[0-9][^/]*")
+_KERNEL_SERIES = re.compile(r"host|[0-9]+\.(?:x|[0-9][^/]*)")
 
 
 def is_host_name(name: str) -> bool:
@@ -257,6 +257,7 @@ def _vm(node: Node, key: str, path: Reader[Path]) -> Vm | None:
         "iommu": boolean,
         "switches": boolean,
         "slub_debug": boolean,
+        "udev": boolean,
         "drives": _vm_drives,
     }
     return Vm(**fields.record(node, key, readers))

@@ -43,6 +43,8 @@ def stages():
     yield suites(
         "iommu", *profile, "iommu", "-m", f"({DRIVES}) and not perf", "-k", "ladder or peer"
     )
+    moves = "test_udev or smoke_bind or test_bind or test_reload or test_filesystem"
+    yield suites("udev", *profile, "udev", "-n1", "-m", DRIVES, "-k", moves)
     yield "packaging", ["pytest", "-q", "tests/packaging"]
     yield "product", ["pytest", "-q", "tests", *(f"--ignore={path}" for path in SLOW)]
     yield "lab", ["pytest", "-q", "tests/lab"]

@@ -9,11 +9,17 @@ from tutti_native.errors import SetupError
 from tutti_native.process import run
 from tutti_qual.fixtures import module_build
 from tutti_qual.fixtures.module_build import SOURCES, WARNINGS, build_module, build_standin
+from tutti_qual.fixtures.vm.compilers import built_with
 from tutti_qual.fixtures.vm.kernels import find_kernel, known_series
 
 
 def vermagic(module):
     return run(["modinfo", "-F", "vermagic", module], timeout=60).stdout.split()[0]
+
+
+def compilers_of(module):
+    majors = re.findall(rb"GCC: \(.*?\) (\d+)\.", module.read_bytes())
+    return {f"gcc-{int(major)}" for major in majors}
 
 
 @pytest.mark.parametrize("series", known_series())
@@ -22,6 +28,7 @@ def test_both_drivers_build(series):
     for module in (build_module(kernel.headers) / "snvme.ko", build_standin(kernel.headers)):
         assert vermagic(module) == kernel.release
         assert not module.with_name(WARNINGS).exists(), module.with_name(WARNINGS).read_text()
+        assert compilers_of(module) == {built_with(kernel.headers)}
 
 
 def test_only_the_faults_build_has_faults():
