@@ -98,6 +98,21 @@ def test_a_take_back_stops_the_queues_of_the_processs_other_files(standin_gpu, d
     assert not tripwire.trips(GRACE)
 
 
+def test_a_pin_that_nvidia_keeps_holds_the_module_until_its_callback(standin_gpu, drive, snvme):
+    """NVIDIA ignores a put by any process but the one that pinned."""
+    memory, pins = standin_gpu.allocate(), standin_gpu.counters().pins
+    with drive.open() as device:
+        references = snvme.refcount()
+        assert ask.map_device(device, memory.address) == ask.OK
+        with Child(lambda report: (report("holding"), signal.pause())) as child:
+            child.said()
+            device.close()  # so the child's exit is the last close
+    with drive.open():
+        assert (standin_gpu.counters().pins, snvme.refcount()) == (pins + 1, references + 1)
+        memory.close()
+        assert (standin_gpu.counters().pins, snvme.refcount()) == (pins, references)
+
+
 @pytest.mark.kernel_log("resetting|not ready")
 def test_a_controller_disabled_through_bar0_is_restarted(drive, queues):
     queues.add(1)
