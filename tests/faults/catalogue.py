@@ -5,6 +5,7 @@ The module's faults are in kernel_module/faults/. The drives' are QEMU's.
 
 from dataclasses import dataclass, replace
 
+from tutti_qual.fixtures.vm.hardware import DEFAULT_DRIVES
 from tutti_qual.inventory.model import Vm, VmDrive
 
 
@@ -19,6 +20,7 @@ DRIVE_FAULTS = ("read-error", "write-error", "lost-writes", "stall")
 HEALTHY_DRIVES = 2  # the first ones: the target, and one for tests that need a second
 PLAIN = Vm(drives=(_drive(), _drive(), _drive(shadow=True)))
 IOMMU = Vm(iommu=True, drives=(_drive(), _drive()))
+SERVER = Vm(udev=True, drives=(replace(_drive(), size_mib=DEFAULT_DRIVES[1].size_mib), _drive()))
 FAILING = Vm(drives=(_drive(), _drive(), *(_drive(fault=name) for name in DRIVE_FAULTS)))
 
 
@@ -64,6 +66,35 @@ _ALSO = {
     ),
     "qids-leak": (f"{_BOUND}/test_races.py::test_add_racing_a_release_leaks_no_qid[close]",),
 }
+
+# The last two may damage the guest's memory.
+_ON_A_SERVER = [
+    *_in(
+        "destructive/test_udev.py",
+        unbind_races_udev="a_call_that_meets_udevs_probe_leaves_the_drive_sound[unbind]",
+    ),
+    *_in(
+        f"{_PEER}/test_table_versions.py",
+        newer_table_refused="each_version_of_the_page_table_is_accepted[from580]",
+        older_table_refused="each_version_of_the_page_table_is_accepted[before580]",
+    ),
+    *_in(
+        f"{_PEER}/test_device_memory.py",
+        table_put_in_callback="take_back_releases_the_map",
+        table_used_after_callback="take_back_releases_the_map",
+        device_address_cut="sq_cq_and_data_are_placed_independently[host-host-device]",
+        device_pages_assumed_contiguous="sq_cq_and_data_are_placed_independently[host-host-device]",
+    ),
+    *_in(
+        _LADDER_IO,
+        disk_lba_cut=(
+            "the_block_device_tells_the_top_of_the_disk_from_every_block_below",
+            "one_prp[depth64]",
+        ),
+        host_address_cut="one_prp[depth64]",
+        ring_address_cut="one_prp[depth64]",
+    ),
+]
 
 _DIRECT = [
     *_in(
@@ -188,6 +219,7 @@ _DIRECT = [
         ),
         IOMMU,
     ),
+    *(replace(fault, vm=SERVER) for fault in _ON_A_SERVER),
     *(
         Fault(f"drive-{name}", (f"{_LADDER_IO}::test_one_prp[depth64]",), FAILING, drive)
         for drive, name in enumerate(DRIVE_FAULTS, HEALTHY_DRIVES)

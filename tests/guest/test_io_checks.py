@@ -7,10 +7,12 @@ import pytest
 from tutti_native.direct import DirectFile
 from tutti_native.errors import DATA_CORRUPTION, QualError
 from tutti_native.nvme import CorruptionError, Damage, Opcode, QueueError, Transfer
+from tutti_native.nvme.blockio import BlockIo
 from tutti_native.snvme import HostBuffer, MapKind, NotContiguousError, UserQueues
 from tutti_qual.fixtures.placement import Route
 from tutti_qual.fixtures.record import Recorder
 from tutti_qual.suites.destructive import test_filesystem as ext4
+from tutti_qual.suites.destructive.ladder import test_smoke_io as ladder
 from tutti_qual.suites.destructive.ladder.rig import Rig
 from tutti_qual.suites.destructive.performance import rig as performance
 from tutti_qual.suites.destructive.performance import test_soak as soak
@@ -53,6 +55,19 @@ def test_queues_that_agree_on_the_wrong_place_are_caught_by_the_block_device(rig
         io.run = shifted
     with pytest.raises(CorruptionError, match="read of /dev/snvme"):
         rig.round_trips(1, 4096)
+
+
+def test_an_lba_that_a_user_queue_cuts_both_ways_is_caught(drives, monkeypatch):
+    run = BlockIo.run
+
+    def cut(io, transfers, **options):
+        return run(io, [each._replace(lba=each.lba % (1 << 32)) for each in transfers], **options)
+
+    monkeypatch.setattr(BlockIo, "run", cut)
+    with pytest.raises(CorruptionError, match="misplaced"):
+        ladder.test_a_user_queue_tells_the_top_of_the_disk_from_every_block_below(
+            drives(2)[1].bound()
+        )
 
 
 def test_closing_with_commands_in_flight_is_safe_and_final(bound):

@@ -7,10 +7,16 @@ import pytest
 from tutti_native.errors import DeadlineError
 from tutti_native.nvme.pattern import CorruptionError, new_write
 from tutti_native.softctrl import Faults, ProtocolError, RingWatch
-from tutti_native.submit import Opcode, SoftDrive, Volume, WrongData, fence, kernels, volume
+from tutti_native.submit import Extent, Opcode, SoftDrive, Volume, WrongData, fence, kernels, volume
 from tutti_native.submit.fence import Fence, Published
 from tutti_native.submit.layerwise import Layerwise
-from tutti_qual.suites.common.submission_io import MIB, Rig, blocks, check_striping
+from tutti_qual.suites.common.submission_io import (
+    MIB,
+    Rig,
+    blocks,
+    check_striping,
+    check_top_of_the_drive,
+)
 from tutti_qual.suites.common.submission_ladder import climb_rounds
 from tutti_qual.suites.common.submission_reports import EMULATED_WORKLOAD, check_fence
 
@@ -61,6 +67,15 @@ def test_striping_check_sees_a_wrong_layout_that_reads_back_well(host, seed_defe
     Rig(Volume(host, drives, stripe_unit=4096)).round_trip(blocks(8))
     with pytest.raises(CorruptionError):
         check_striping(host, drives)
+
+
+def test_top_check_sees_an_lba_that_is_cut_in_reads_and_writes_alike(host, seed_defect):
+    drive = SoftDrive(host, 8 * MIB)
+    check_top_of_the_drive(host, drive)
+    seed_defect("command.cuh", "{data.high, lba}", "{data.high, lba % 1024}")
+    Rig(Volume(host, [drive])).round_trip([Extent(7 * MIB, 4096)])
+    with pytest.raises(WrongData, match="misplaced"):
+        check_top_of_the_drive(host, drive)
 
 
 def test_controller_sees_a_kernel_that_assumes_contiguous_pages(host, seed_defect):
