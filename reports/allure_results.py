@@ -10,6 +10,7 @@ from typing import Any
 
 from tutti_native.cache import digest
 from tutti_native.errors import CATEGORIES
+from tutti_qual.reports.defects import SEVERITIES, Defect, explain, findings
 from tutti_qual.reports.model import HostRecord, Key, Result
 from tutti_qual.reports.text import printable
 
@@ -22,7 +23,7 @@ STATUS = {
     "not_run": "broken",
 }
 _UNCATEGORISED = {"failed": "other failure", "not_run": "not run", "waived": "waived"}
-_OUR_LABELS = ("parentSuite", "suite", "subSuite", "host", "thread")
+_OUR_LABELS = ("parentSuite", "suite", "subSuite", "host", "thread", "epic")
 _BRANCHES = ("steps", "befores", "afters")
 
 Document = dict[str, Any]
@@ -34,12 +35,30 @@ def history_id(host: str, key: Key) -> str:
 
 
 def message_of(result: Result) -> str:
-    """The reason, led by the category in the form that categories.json matches."""
+    """The reason, led by its defects and its category in the form that categories.json matches."""
     if result.outcome not in _UNCATEGORISED:
         return result.reason
+    defects, new = _explained(result)
     category = result.category if result.outcome != "waived" else ""
+    groups = [_heading(defect) for defect in defects]
+    if new or not defects:
+        groups.append(category or _UNCATEGORISED[result.outcome])
     lead = "not run: " if category and result.outcome == "not_run" else ""
-    return f"[{category or _UNCATEGORISED[result.outcome]}] {lead}{result.reason}"
+    advice = [
+        f"\n\n{each.name}: {each.meaning} Cures: {'; '.join(each.cures)}." for each in defects
+    ]
+    if defects and new:
+        advice.append(f"\n\nNew, and explained by no known defect: {new}")
+    return "".join([*(f"[{group}] " for group in groups), lead, result.reason, *advice])
+
+
+def _explained(result: Result) -> tuple[tuple[Defect, ...], str]:
+    return explain(result.id, result.reason) if result.outcome == "failed" else ((), "")
+
+
+def _heading(defect: Defect) -> str:
+    """Allure sorts categories by name, so the number puts the worst first."""
+    return f"{SEVERITIES.index(defect.severity) + 1}. {defect.severity}: {defect.name}"
 
 
 class AllureResults:
@@ -73,9 +92,10 @@ class AllureResults:
         lines = [f"{_property(key)}={_property(value)}\n" for key, value in facts.items()]
         (self.folder / "environment.properties").write_text("".join(lines))
         own = sorted({result.category for result in host.results.values()} - {""})
+        known = map(_heading, findings(host.results.values()).known)
         categories = [
-            {"name": name, "messageRegex": rf"(?s)\[{re.escape(name)}\] .*"}
-            for name in dict.fromkeys([*CATEGORIES, *own, *_UNCATEGORISED.values()])
+            {"name": name, "messageRegex": rf"(?s)(\[\d\. [^]]*\] )*\[{re.escape(name)}\] .*"}
+            for name in dict.fromkeys([*known, *CATEGORIES, *own, *_UNCATEGORISED.values()])
         ]
         (self.folder / "categories.json").write_text(json.dumps(categories))
 
@@ -106,8 +126,9 @@ class AllureResults:
     def _correct(self, document: Document, result: Result) -> None:
         path, _, name = result.id.partition("::")
         tags = ["emulated"] * result.emulated + ["waived"] * (result.outcome == "waived")
+        tags += ["new failure"] * bool(_explained(result)[1])
         labels = {"parentSuite": result.suite or "other", "suite": path, "host": self._host}
-        labels["thread"] = result.target or self._host
+        labels.update(thread=result.target or self._host, epic=result.subject)
         parameters = {"host": self._host, "drive": result.target}
         # A guest's clock need not agree with ours, and one timeline shows all of a host's tests.
         stop = int(time.time() * 1000)
@@ -127,7 +148,7 @@ class AllureResults:
                     label
                     for label in _entries(document, "labels")
                     if label.get("name") not in _OUR_LABELS
-                    and label.get("value") not in ("emulated", "waived")
+                    and label.get("value") not in ("emulated", "waived", "new failure")
                 ),
                 *({"name": key, "value": value} for key, value in labels.items()),
                 *({"name": "tag", "value": tag} for tag in tags),

@@ -1,5 +1,5 @@
 # The known defects of Tutti's module, worst first. docs/reports.md describes the format.
-# After a change, run `python -m tutti_qual.reports.checks_page` to rewrite docs/checks.md.
+# After a change, run `python -m tests.conformance.checks_page` to rewrite docs/checks.md.
 
 - name: remove-forgets-live-queues
   severity: corrupts data

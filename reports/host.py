@@ -26,7 +26,7 @@ class HostRun:
         self._allure = allure
         self._before_writing = before_writing
         for test in planned:
-            self._keep(Result(test.id, test.target, test.suite, "not_run", _NOT_REACHED))
+            self._keep(Result(**vars(test), outcome="not_run", reason=_NOT_REACHED))
         self._waiting = set(record.results)
 
     @property
@@ -88,16 +88,15 @@ class HostRun:
             self.record.results[key] = replace(self.record.results[key], reason=reason)
 
     def _keep(self, result: Result) -> Result:
-        kept = Result(
-            printable(result.id),
-            result.target and printable(result.target),
-            result.suite,
-            result.outcome,
-            printable(result.reason),
-            printable(result.category),
-            round(result.duration, 3),
-            result.emulated or self.record.virtual,
-            printable(result.detail),
+        kept = replace(
+            result,
+            id=printable(result.id),
+            target=result.target and printable(result.target),
+            reason=printable(result.reason),
+            category=printable(result.category),
+            duration=round(result.duration, 3),
+            emulated=result.emulated or self.record.virtual,
+            detail=printable(result.detail),
         )
         self.record.results[kept.key] = kept
         return kept

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tutti_qual.reports.subjects import SUBJECTS, default_subject
+
 OUTCOMES = ("passed", "failed", "skipped", "waived", "not_run")
 SUITES = ("contract", "host", "gpu", "safe", "destructive")
 _HARDWARE_SUITES = ("gpu", "safe", "destructive")
@@ -11,6 +13,21 @@ GPU_FACT = r"gpu \d+"
 _LEADING_FACTS = ("kernel", "module", GPU_FACT, r"\S+ (model|serial|firmware)")
 
 Key = tuple[str, str | None]  # a test id and its target
+_NEXT_PART = "\n\nIt also failed with: "
+
+
+def join_parts(parts: Iterable[str]) -> str:
+    """One reason from all that went wrong in a test. Defects and waivers match part by part."""
+    return _NEXT_PART.join(dict.fromkeys(filter(None, parts)))
+
+
+def split_parts(reason: str) -> list[str]:
+    return reason.split(_NEXT_PART)
+
+
+def names_of(test_id: str) -> tuple[str, str]:
+    """What a waiver or a defect may call a test: its whole id, or that without its parameters."""
+    return test_id, test_id.partition("[")[0]
 
 
 @dataclass(frozen=True)
@@ -20,6 +37,8 @@ class Planned:
     id: str
     target: str | None
     suite: str
+    subject: str = ""
+    claims: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,11 +52,15 @@ class Result:
     duration: float = 0.0
     emulated: bool = False
     detail: str = ""  # the long traceback
+    subject: str = ""
+    claims: tuple[str, ...] = ()  # those of a level that it supports
 
     def __post_init__(self) -> None:
         # An outcome that no rule counts could hide a failure.
         if self.outcome not in OUTCOMES:
             raise ValueError(f"outcome {self.outcome!r} is not one of {', '.join(OUTCOMES)}")
+        if not self.subject:
+            object.__setattr__(self, "subject", default_subject(self.id, [self.suite]))
 
     @property
     def key(self) -> Key:
@@ -102,6 +125,13 @@ class HostRecord:
     @property
     def verdict(self) -> str:
         return worst([judge(self.counts), "incomplete" if self.cause else "pass"])
+
+    @property
+    def subjects(self) -> dict[str, str]:
+        """The verdict on each subject that has a test which applies."""
+        applying = [each for each in self.results.values() if each.outcome != "skipped"]
+        about = {name: [each for each in applying if each.subject == name] for name in SUBJECTS}
+        return {name: judge(count(results)) for name, results in about.items() if results}
 
     @property
     def emulated(self) -> bool:

@@ -11,6 +11,7 @@ import jinja2
 
 from tutti_qual.reports import twins
 from tutti_qual.reports.charts import Bar, bar_chart
+from tutti_qual.reports.defects import Defect, Findings, findings
 from tutti_qual.reports.layout import REPORT
 from tutti_qual.reports.model import GPU_FACT, SUITES, HostRecord, Result, RunRecord, count, judge
 from tutti_qual.reports.text import headline, moment
@@ -39,6 +40,7 @@ class Row:
     gpus: Counter[str]
     drives: Counter[tuple[str, str]]  # model and firmware
     groups: dict[str, dict[tuple[str, str], list[Result]]]  # by outcome, then category and reason
+    defects: dict[Defect, list[Result]]  # a failure that these explain is not in `groups`
 
 
 def render_overview(run: RunRecord, name: str, linked: Container[str]) -> str:
@@ -79,8 +81,11 @@ def _row(host: HostRecord, linked: bool) -> Row:
     groups: dict[str, dict[tuple[str, str], list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in host.results.values():
         suites[result.suite or "other"].append(result)
-        if result.outcome != "passed":
+        if result.outcome not in ("passed", "failed"):
             groups[result.outcome][result.category, result.reason].append(result)
+    found = findings(host.results.values())
+    for result, reason in found.new:
+        groups["failed"][result.category, reason].append(result)
     facts = host.environment
     drives = Counter(
         (model, facts.get(key.removesuffix("model") + "firmware", ""))
@@ -91,11 +96,12 @@ def _row(host: HostRecord, linked: bool) -> Row:
         host,
         host.verdict,
         f"./{quote(host.name, safe='')}/{REPORT}" if linked else "",
-        _why(host),
+        _why(host, found),
         {suite: _cell(results) for suite, results in suites.items()},
         Counter(_ADDRESS.sub("", gpu) for key, gpu in facts.items() if re.fullmatch(GPU_FACT, key)),
         drives,
         dict(groups),
+        found.known,
     )
 
 
@@ -106,11 +112,15 @@ def _cell(results: list[Result]) -> Cell:
     return Cell(verdict, counts, sum(result.emulated for result in ran))
 
 
-def _why(host: HostRecord) -> str:
+def _why(host: HostRecord, found: Findings) -> str:
     """The first thing that keeps the host from passing."""
+    if found.new:
+        failed, reason = found.new[0]
+        return ": ".join(filter(None, [failed.category, reason]))
+    if worst := next(iter(found.known), None):
+        others = f" (and {len(found.known) - 1} more)" * (len(found.known) > 1)
+        return f"{worst.severity}: {worst.name}{others}"
     results = host.results_with_cause()
-    if failed := next((result for result in results if result.outcome == "failed"), None):
-        return ": ".join(filter(None, [failed.category, failed.reason or failed.id]))
     return host.cause or next((each.reason for each in results if each.outcome == "not_run"), "")
 
 

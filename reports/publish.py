@@ -67,6 +67,7 @@ def _complete_results(folder: Path, host: HostRecord, slow: set[tuple[str, Measu
 
 def _facts(host: HostRecord) -> dict[str, str]:
     facts = {"host": host.name, "verdict": host.verdict}
+    facts |= {f"subject {name}": verdict for name, verdict in host.subjects.items()}
     if host.cause:
         facts["cause"] = host.cause
     if emulated := sum(result.emulated for result in host.results.values()):

@@ -13,8 +13,8 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def headline(text: str, width: int = 200) -> str:
-    line = text.strip().partition("\n")[0]
+def headline(text: str, width: int = 200, indent: bool = False) -> str:
+    line = (text if indent else text.strip()).partition("\n")[0]
     return line if len(line) <= width else line[: width - 1] + "…"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tutti_native.errors import QualError
+from tutti_qual.reports.defects import findings
 from tutti_qual.reports.layout import VERDICT, check_host_name
 from tutti_qual.reports.model import HostRecord, Measurement, Result, RunRecord
 from tutti_qual.reports.text import printable, write_whole
@@ -26,12 +27,28 @@ def write_verdict(folder: Path, run: RunRecord) -> None:
 
 
 def _dump_host(host: HostRecord) -> dict[str, Any]:
+    found = findings(host.results.values())
     return {
         "verdict": host.verdict,
         "emulated": host.emulated,
         "cause": host.cause,
         "started": host.started,
         "counts": host.counts,
+        "subjects": host.subjects,
+        "defects": [
+            {
+                "name": defect.name,
+                "severity": defect.severity,
+                "meaning": defect.meaning,
+                "cures": defect.cures,
+                "tests": list(dict.fromkeys(result.id for result in results)),
+            }
+            for defect, results in found.known.items()
+        ],
+        "new_failures": [
+            {"id": result.id, "target": result.target, "reason": reason}
+            for result, reason in found.new
+        ],
         "environment": host.environment,
         "notes": host.notes,
         "twin_waiver": host.twin_waiver,
@@ -87,6 +104,8 @@ def _load_result(test: dict[str, Any], virtual: bool) -> Result:
         _number(test.get("duration", 0)),
         bool(test.get("emulated", virtual)),
         _text(test, "detail"),
+        _text(test, "subject"),
+        tuple(map(printable, test.get("claims", ()))),
     )
 
 

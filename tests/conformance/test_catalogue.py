@@ -1,24 +1,21 @@
-"""docs/checks.md names the conformance tests that exist, and all of them."""
+"""The catalogue names tests that exist, and docs/checks.md says what it says."""
 
 import re
-from collections import Counter
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = ("safe/conformance", "destructive/conformance", "destructive/peer")
-PAGE = ROOT / "docs/checks.md"
+from tests.conformance.checks_page import PAGE, ROOT, current
+from tutti_qual.reports.defects import ANY_TEST, catalogue
 
 
-def defined():
-    files = [file for folder in FOLDERS for file in (ROOT / "suites" / folder).glob("test_*.py")]
-    return Counter(
-        x for file in files for x in re.findall(r"(?m)^def (test_\w+)", file.read_text())
-    )
+def exists(test_id):
+    path, _, name = test_id.partition("[")[0].partition("::")
+    file = ROOT / "suites" / path
+    return file.exists() and re.search(rf"def {name.rpartition('::')[2]}\(", file.read_text())
 
 
-def test_page_names_every_test_and_no_other():
-    assert set(re.findall(r"`(test_\w+)`", PAGE.read_text())) == set(defined())
+def test_the_catalogue_names_only_tests_that_exist():
+    named = {test for defect in catalogue() for test in defect.tests} - {ANY_TEST}
+    assert [test for test in named if not exists(test)] == []
 
 
-def test_names_are_unique_so_that_the_page_needs_no_paths():
-    assert [name for name, count in defined().items() if count > 1] == []
+def test_the_page_is_current():
+    assert PAGE.read_text() == current(), "run `python -m tests.conformance.checks_page`"

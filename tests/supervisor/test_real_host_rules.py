@@ -2,7 +2,7 @@
 
 from tests.runs import qualify, write
 
-ABSENT = "ffff:ff:00.0"
+ABSENT, SECOND = "ffff:ff:00.0", "ffff:ff:01.0"
 SAMPLE = """
     from unittest.mock import MagicMock
     import pytest
@@ -22,11 +22,15 @@ SAMPLE = """
 """
 
 
-def outcomes(folder, tests, *words):
+def failing(folder, tests, *words):
     write(folder, "test_sample.py", SAMPLE + tests)
     run = qualify(folder, "test_sample.py", f"--tgt={ABSENT}", *words)
     assert run.status == 1
-    return list(run.outcomes().values())
+    return run
+
+
+def outcomes(folder, tests, *words):
+    return list(failing(folder, tests, *words).outcomes().values())
 
 
 def test_a_failed_destructive_rung_stops_every_further_write(tmp_path):
@@ -75,3 +79,65 @@ def test_a_skip_does_not_hide_an_error_between_tests(tmp_path):
     def test_skipped(): pass
     """
     assert outcomes(tmp_path, tests) == ["passed", "failed"]
+
+
+def test_a_modules_defects_stop_nothing_and_every_drive_is_measured_first(tmp_path):
+    tests = """
+    from tutti_qual.fixtures.drive.leaks import LeakError
+    pytestmark = pytest.mark.destructive
+    @pytest.fixture(autouse=True)
+    def in_order(request):
+        with open("order", "a") as file: print(request.node.name, file=file)
+    @pytest.fixture
+    def leaky():
+        yield
+        raise LeakError("a page stays pinned")
+    @pytest.mark.subject("module")
+    @pytest.mark.category("kernel defect")
+    def test_shutdown(): assert False
+    @pytest.mark.subject("module")
+    def test_warns(site): logs(site, "WARNING: CPU: 0")
+    @pytest.mark.subject("module")
+    def test_after(): pass
+    @pytest.mark.subject("module")
+    @pytest.mark.ladder
+    def test_bind(leaky): pass
+    def test_perf(): pass
+    """
+    run = failing(tmp_path, tests, f"--tgt={SECOND}")
+    assert run.host()["subjects"] == {"drive": "pass", "module": "fail"}
+    assert (run.host()["counts"]["not_run"], run.host()["counts"]["failed"]) == (0, 6)
+    assert (tmp_path / "order").read_text().split()[:4] == ["test_bind", "test_perf"] * 2
+
+
+def test_corruption_stops_writes_to_its_drive_and_a_crash_to_every_drive(tmp_path):
+    tests = f"""
+    from tutti_qual.fixtures.drive.health import MediaError
+    pytestmark = pytest.mark.destructive
+    @pytest.fixture
+    def worn(site):
+        yield
+        if str(site.target.bdf) == "{ABSENT}": raise MediaError("a block is unreadable")
+    @pytest.mark.category("ABI mismatch")
+    def test_corrupts(worn): assert False
+    def test_crashes(site): logs(site, "BUG: kernel NULL pointer dereference")
+    def test_writes(): pass
+    """
+    run = failing(tmp_path, tests, f"--tgt={SECOND}", "--tgt=ffff:ff:02.0")
+    assert list(run.outcomes(target=ABSENT).values()) == ["failed", "not_run", "not_run"]
+    assert list(run.outcomes(target=SECOND).values()) == ["failed", "failed", "not_run"]
+    assert set(run.outcomes(target="ffff:ff:02.0").values()) == {"not_run"}
+
+
+def test_a_gpus_ladder_stops_only_gpu_tests(tmp_path):
+    tests = """
+    pytestmark = pytest.mark.destructive
+    @pytest.mark.subject("gpu")
+    @pytest.mark.ladder
+    def test_gpu_ladder(): assert False
+    @pytest.mark.subject("gpu")
+    def test_gpu_rates(): pass
+    @pytest.mark.subject("module")
+    def test_conforms(): pass
+    """
+    assert outcomes(tmp_path, tests) == ["failed", "not_run", "passed"]
