@@ -1,10 +1,14 @@
 """What an inventory says, as immutable values."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
+
+CORE_MODULE = "snvme_core"
 
 
 @dataclass(frozen=True)
@@ -81,3 +85,14 @@ class Host:
 @dataclass(frozen=True)
 class Inventory:
     hosts: Mapping[str, Host]
+
+
+def split_parameter(key: str) -> tuple[str, str]:
+    """The module and the name in `NAME` or `MODULE.NAME`. The kernel reads - as _ in both."""
+    found = re.fullmatch(rf"(?:(snvme|{CORE_MODULE})\.)?(\w+)", key.replace("-", "_"), re.ASCII)
+    if not found:
+        raise SetupError(
+            f"{key!r} cannot be a module parameter. Write NAME for one of snvme's, or "
+            f"{CORE_MODULE}.NAME for one of its core's."
+        )
+    return found[1] or "snvme", found[2]

@@ -21,15 +21,18 @@ def qualify_with(fault, folder, *tests):
     return qualify(folder, *options, *(SUITES_DIR / test for test in tests))
 
 
-def test_a_crash_on_every_removal_fails_only_the_tests_that_remove(tmp_path):
+def test_a_crash_on_removal_fails_only_the_test_of_that(tmp_path):
+    crashes = "test_removing_a_node_that_was_opened_is_clean"
     finished = qualify_with(
         "remove-uses-freed-node",
         tmp_path,
         f"safe/ladder/test_smoke.py::{REMOVES}",
         ONE_PRP,
+        f"destructive/conformance/test_node_lifetime.py::{crashes}",
     )
-    assert finished.outcomes("vm") == {REMOVES: "failed", "test_one_prp[depth64]": "passed"}
-    assert finished.tests("vm")[REMOVES]["category"] == "kernel defect"
+    passed = dict.fromkeys((REMOVES, "test_one_prp[depth64]"), "passed")
+    assert finished.outcomes("vm") == {**passed, crashes: "failed"}
+    assert finished.tests("vm")[crashes]["category"] == "kernel defect"
     assert finished.status == 1
 
 

@@ -15,6 +15,10 @@ _CQE = struct.Struct("<I4xHHHH")
 _ARRIVAL = struct.Struct("<16si")  # struct tq_completion
 
 
+class NoCompletionError(DeadlineError):
+    """A command was submitted, and no completion came."""
+
+
 class QueueError(QualError):
     """The controller broke the queue protocol, or the queue can no longer be used."""
 
@@ -146,7 +150,7 @@ class QueuePair:
         """Words for the engine's TQ_TIMEOUT and TQ_UNEXPECTED."""
         state = self.struct
         if outcome == lib.TQ_TIMEOUT:
-            return DeadlineError(
+            return NoCompletionError(
                 f"gave up after {timeout:g} s waiting for {self.in_flight} command(s) on "
                 f"{self.name} (SQ tail {state.sq_tail}, CQ head {state.cq_head}, phase "
                 f"{state.phase}). Look in the kernel log for a reset or an IOMMU fault. A module "

@@ -1,6 +1,8 @@
 """/dev/ssnvmeN: one controller's maps, groups, registers and admin commands."""
 
 import errno
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tutti_native.nvme.status import NvmeError
@@ -15,6 +17,9 @@ from tutti_native.snvme.memory import HostBuffer
 from tutti_native.snvme.raw import Node
 from tutti_native.waiting import wait_until
 
+# What modules answer to GET_DEV_INFO before a controller is up.
+_NOT_YET = (errno.EFAULT, errno.ENODEV, errno.ENXIO, errno.EAGAIN, errno.EBUSY, errno.EINTR)
+
 
 class AdminResult(NamedTuple):
     dw0: int
@@ -24,6 +29,8 @@ class AdminResult(NamedTuple):
 
 class Device(Node):
     """One open file of a controller's node. Closing it releases all that was made through it."""
+
+    completion_limit = math.inf  # seconds; the longest that its user queues wait for a command
 
     def __init__(self, index: int) -> None:
         super().__init__(f"{abi.NODE_PREFIX}{index}")
@@ -37,7 +44,7 @@ class Device(Node):
 
     def wait_ready(self, timeout: float = 60) -> DeviceInfo:
         """Wait for the start-up that follows a bind, and refuse an unknown ABI."""
-        info = wait_until(self._ready, timeout, f"{self.path} to report an snvme disk")
+        info = self._await(self._ready, timeout, f"{self.path} to report an snvme disk")
         if info.abi_version not in abi.PAIRS_PER_GROUP:
             raise AbiError(
                 f"{self.path} speaks ABI {info.abi_version}, and tutti-qual speaks 1 and 2. "
@@ -45,15 +52,23 @@ class Device(Node):
             )
         return info
 
+    def _await(
+        self, probe: Callable[[], DeviceInfo | None], timeout: float, what: str
+    ) -> DeviceInfo:
+        return wait_until(probe, timeout, what)
+
     def _ready(self) -> DeviceInfo | None:
         try:
             info = self.info()
         except SnvmeError as error:
-            if error.errno in (errno.EFAULT, errno.ENODEV, errno.EAGAIN, errno.EINTR):
+            if error.errno in _NOT_YET:
                 return None
             raise
-        # Some modules answer for a drive that the stock driver holds.
-        return info if info.disk_name.startswith("snvme") else None
+        return info if self._is_bound(info) else None
+
+    def _is_bound(self, info: DeviceInfo) -> bool:
+        """Some modules answer for a drive that the stock driver holds."""
+        return info.disk_name.startswith("snvme")
 
     def set_kernel_ioq_cap(self, cap: int) -> None:
         """Limit the kernel's own I/O queues from the next bind on; 0 lifts the limit."""

@@ -39,5 +39,5 @@ class DeviceInfo(NamedTuple):
 
     @property
     def disk(self) -> str:
-        """The path of namespace 1's block device."""
+        """The path of namespace 1's block device, as the module names it."""
         return f"/dev/{self.disk_name}"

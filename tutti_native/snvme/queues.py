@@ -21,7 +21,7 @@ class UserQueues(Resource):
     """
 
     def __init__(self, device: Device, count: int = 1, *, timeout: float = TIMEOUT) -> None:
-        self.device, self.timeout = device, timeout
+        self.device, self.timeout = device, min(timeout, device.completion_limit)
         self.info = device.wait_ready()
         self._ios: list[BlockIo] = []
         with ExitStack() as stack:

@@ -26,7 +26,7 @@ class PeerDrive(Resource):
         self, accel: Accelerator, device: Device, name: str, allocator: Allocator | None = None
     ) -> None:
         info = device.info()
-        size = 512 * int(Path("/sys/class/block", info.disk_name, "size").read_text())
+        size = 512 * int(Path("/sys/class/block", Path(info.disk).name, "size").read_text())
         margin = min(SIGNATURE_MIB, size >> 22) << 20
         queues = min(len(info.user_qids), info.max_queues_per_group)
         self.name = name

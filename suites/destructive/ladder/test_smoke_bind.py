@@ -50,7 +50,7 @@ def test_add_before_bind_finds_no_device(drive):
         expect("ADD_USER_QUEUE before BIND", add(group, [group.host_rings(64)]), "ENODEV")
 
 
-@pytest.mark.ladder
+@pytest.mark.once
 def test_unbind_then_remove_clears_the_way_for_nvme(drive, node):
     node.require_removable()
     drive.bound().close()

@@ -11,13 +11,15 @@ from tutti_native.snvme import Ioctl, abi
 
 from ...common.expect import expect, said
 
-pytestmark = [pytest.mark.safe, pytest.mark.ladder, pytest.mark.category(ABI_MISMATCH)]
+pytestmark = [pytest.mark.safe, pytest.mark.category(ABI_MISMATCH)]
 
 
+@pytest.mark.ladder
 def test_control_node_opens(control):
     expect(f"the file type of {control.path}", stat.filemode(os.fstat(control.fd).st_mode)[0], "c")
 
 
+@pytest.mark.ladder
 def test_create_names_a_node_that_opens(control, node, bdf):
     index = control.create(bdf)
     expect(f"the index from a second CREATE of {bdf}", index, node.minor)
@@ -26,6 +28,7 @@ def test_create_names_a_node_that_opens(control, node, bdf):
     expect(f"the minor number of {node.path}", os.minor(opened.st_rdev), index)
 
 
+@pytest.mark.ladder
 def test_bar0_maps_and_shows_the_controllers_capabilities(device, bdf):
     with device.map_bar0(8192) as bar:
         cap, version = bar.read64(Register.CAP), bar.read32(Register.VS)
@@ -41,12 +44,14 @@ def test_bar0_maps_and_shows_the_controllers_capabilities(device, bdf):
     )
 
 
+@pytest.mark.ladder
 def test_kernel_queue_cap_is_accepted(node, device, queue_cap):
     node.require_ours()
     answer = str(device.ioctl(Ioctl.SET_KERNEL_IOQ_CAP, abi.u32(queue_cap)))
     expect(f"SET_KERNEL_IOQ_CAP of {queue_cap}", answer, "0")
 
 
+@pytest.mark.once
 def test_remove_after_unmap_and_close_deletes_the_node(node, bdf):
     node.require_removable()
     path, driver = node.path, bdf.driver()

@@ -115,9 +115,8 @@ def served(small):
 
 
 def test_a_module_found_loaded_is_qualified_as_it_is(lab, served):
-    host = replace(lab.host, module=Module(params={"io_queue_depth": "128"}))
     record = Recorder()
-    with worker(replace(lab, host=host), record) as station:
+    with worker(lab, record) as station:
         with one_test(station):
             device = station.drive.bound()
             assert device.info().q_depth == 64
@@ -127,7 +126,22 @@ def test_a_module_found_loaded_is_qualified_as_it_is(lab, served):
         with one_test(station, alone=True), pytest.raises(NotApplicableError, match="alone"):
             station.module.unload()
     assert "found loaded" in record.environment["module"]
-    assert any("qualified as found" in note for note in record.notes)
+
+
+def test_a_module_found_loaded_must_be_the_one_asked_for(lab, served, tmp_path):
+    def qualify(wanted):
+        with worker(replace(lab, host=replace(lab.host, module=wanted))) as station:
+            safe_work(station)
+
+    built = (module.module_folder(None) / "snvme.ko").read_bytes()
+    note = (module.SYSFS / "notes/.note.gnu.build-id").read_bytes()
+    (tmp_path / "snvme.ko").write_bytes(built)
+    qualify(Module(tmp_path, {"io_queue_depth": "0x40"}))
+    with pytest.raises(SetupError, match="has io_queue_depth=64 and not 128"):
+        qualify(Module(params={"io_queue_depth": "128"}))
+    (tmp_path / "snvme.ko").write_bytes(built.replace(note, note[:-4] + b"else"))
+    with pytest.raises(SetupError, match=f"snvme is not the build in {tmp_path}"):
+        qualify(Module(tmp_path))
 
 
 def test_a_drive_served_for_someone_else_is_only_looked_at(lab, served):
@@ -171,16 +185,22 @@ def foreign(monkeypatch):
 
 
 def test_a_foreign_modules_node_is_left_reported_and_used_again(lab, foreign):
+    def modes():
+        return {os.stat(path).st_mode & 0o777 for path in ("/dev/ssnvme0", "/dev/snvm_control")}
+
     for _ in range(2):
         record = Recorder()
         with worker(lab, record) as station, one_test(station):
             round_trip(station.drive.bound(depth=64))
+            assert modes() == {0o666}, "a test must meet the nodes as the module made them"
             for removal in (station.drive.nodeless, station.drive.raw_remove):
                 with pytest.raises(NotApplicableError, match="corrupts kernel memory"):
                     removal()
-        assert any("left /dev/ssnvme0" in note for note in record.notes)
+        for path in ("left /dev/ssnvme0", "/dev/snvm_control"):
+            assert any(path in note and "root only" in note for note in record.notes)
+        assert modes() == {0o600}
         assert main(["recover", str(lab.target.bdf)]) == 0
-        assert (lab.target.bdf.driver(), len(module.nodes())) == ("nvme", 1)
+        assert (lab.target.bdf.driver(), len(module.nodes()), modes()) == ("nvme", 1, {0o600})
 
 
 def test_a_node_that_we_left_is_no_longer_ours_once_someone_binds_through_it(lab):
