@@ -1,5 +1,6 @@
 """What the conformance tests stand on, where it can be tried without a module."""
 
+import ast
 import os
 import threading
 
@@ -10,8 +11,9 @@ from tutti_native.errors import DeadlineError, QualError
 from tutti_native.process import run
 from tutti_native.snvme import abi, raw
 from tutti_qual.fixtures import peer
+from tutti_qual.fixtures.ids import SUITES_DIR
 from tutti_qual.fixtures.module_build import SOURCES
-from tutti_qual.suites.safe.conformance import actors, ask
+from tutti_qual.suites.safe.conformance import actors, ask, expect
 
 IDLE = standin.Counters(allocations=1, pins=2, dma_mappings=2, take_backs=0, misuse=1, bar_size=0)
 
@@ -44,6 +46,35 @@ def test_peer_verdict_fails_on_what_the_test_added(counter):
 @pytest.mark.parametrize(("answer", "refused"), [("EINVAL", True), ("0", False), ("+0x10", False)])
 def test_a_positive_return_is_not_a_refusal(answer, refused):
     assert ask.refused(answer) == refused
+
+
+@pytest.mark.parametrize(
+    ("check", "said"),
+    [
+        (lambda: expect.accepted(ask.Answer.to("MAP", "EIO")), "MAP: expected success, saw EIO"),
+        (lambda: expect.refused("0", "BIND"), "BIND: expected a refusal, saw success"),
+        (lambda: expect.refused("EIO", "ADD", "ENODEV"), "ADD: expected ENODEV, saw EIO"),
+        (lambda: expect.denied("EINVAL", "BIND"), "expected EACCES or EPERM, saw EINVAL"),
+        (lambda: expect.either("+0x10", "CREATE"), "saw the positive return value 0x10"),
+        (lambda: expect.all_refused({"a": "EIO", "b": "0"}, "ADD"), "saw success for b$"),
+        (lambda: expect.not_mapped("0", "a close"), "UNMAP after a close.*saw success"),
+        (lambda: expect.equal("dstrd", 1, 0), "dstrd: expected 0, saw 1"),
+    ],
+)
+def test_each_check_fails_and_says_what_was_done_expected_and_seen(check, said):
+    with pytest.raises(AssertionError, match=said):
+        check()
+
+
+def test_no_test_of_a_drive_or_module_has_a_bare_assert():
+    files = [x for name in ("safe", "destructive") for x in (SUITES_DIR / name).rglob("*.py")]
+    bare = [
+        f"{file}:{node.lineno}"
+        for file in files
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Assert) and node.msg is None
+    ]
+    assert files and not bare
 
 
 def test_unwritable_copy_can_be_read_and_not_written():

@@ -12,6 +12,8 @@ from tutti_native.nvme.commands import IDENTIFY_SIZE, AdminOpcode
 from tutti_native.pci import Bdf
 from tutti_native.snvme import HostBuffer
 
+from ...safe.conformance import expect
+
 _ADMIN_CMD, _RESET = 0xC0484E41, 0x4E44  # NVME_IOCTL_ADMIN_CMD and NVME_IOCTL_RESET
 # struct nvme_passthru_cmd: opcode, nsid, addr, data_len, cdw10, cdw11
 _PASSTHRU = struct.Struct("=B3xI16xQ4xIII24x")
@@ -22,7 +24,7 @@ def sysfs_entry(bdf: Bdf) -> Path:
     """/sys/class/snvme/snvmeX of a bound drive."""
     entries = Path("/sys/class/snvme").glob("snvme*")
     found = [x for x in entries if (x / "address").read_text().strip() == str(bdf)]
-    assert len(found) == 1, f"/sys/class/snvme has {len(found)} controllers at {bdf}"
+    expect.equal(f"the number of controllers at {bdf} in /sys/class/snvme", len(found), 1)
     return found[0]
 
 
@@ -67,7 +69,7 @@ class Passthrough:
     def _identify(self, structure: int, nsid: int) -> bytes:
         with HostBuffer(IDENTIFY_SIZE) as data:
             status = self.send(AdminOpcode.IDENTIFY, structure, nsid=nsid, data=data)
-            assert status == 0, f"Identify on {self.node} ended with status {status:#x}"
+            expect.equal(f"the status of Identify on {self.node}", hex(status), "0x0")
             return bytes(data.view)
 
     def controller(self) -> identify.Controller:
@@ -82,7 +84,7 @@ class Passthrough:
             status = self.send(opcode, 1 << 16 | qid, cqid << 16 | 1, data=memory)
         except PermissionError:
             pytest.skip("this snvme lets nothing create a queue behind its back")
-        assert status == 0, f"creating queue {qid} on {self.node} ended with status {status:#x}"
+        expect.equal(f"the status of creating queue {qid} on {self.node}", hex(status), "0x0")
 
     def delete_stray(self, opcode: int, qid: int) -> bool:
         """Whether the controller still had the queue."""

@@ -1,7 +1,8 @@
 """A model of one bound node's files, groups, maps and queues, for Hypothesis to drive.
 
 It leaves out the calls that conforming modules may answer differently: unmapping or reusing the
-ring of a live queue, and unmapping through another file.
+ring of a live queue, and unmapping through another file. It says whether a call is accepted, and
+leaves the errno of each refusal to the test of that rule.
 """
 
 import sys
@@ -23,13 +24,14 @@ from tutti_native.snvme import DEVICE_PAGE, HOST_PAGE, Device, HostBuffer, Ioctl
 from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
 from tutti_native.snvme.memory import round_up
 
-from ...safe.conformance import ask
+from ...safe.conformance import ask, expect
 from .probes import TIMEOUT
 
 FILES, SLOTS = 2, 6
 EXAMPLES, STEPS = 20, 40
 HUGE_PAGES = 2
 NO_GROUP = 0x7FFFFFF0
+SPARED, LOST = "spared", "lost"
 
 files = st.sampled_from(range(FILES))
 slots = st.sampled_from(range(SLOTS))
@@ -73,9 +75,23 @@ class Machine(RuleBasedStateMachine):
             file.device.close()
 
     def expect(self, call: str, answer: str, expected: str) -> bool:
-        assert answer == expected, f"{call}: the module answered {answer}, and the model {expected}"
+        what = f"{call} in a random sequence"
+        if expected == ask.OK:
+            expect.accepted(answer, what)
+        else:
+            expect.refused(answer, what)
         self.answers[f"{call} {answer}"] += 1
         return answer == ask.OK
+
+    def check_other_file(self, index: int, after: str) -> None:
+        """Unmap the other file's idle maps and map them again. A lost one does not end the run."""
+        file = self.files[index - 1]
+        for slot, (kind, grouped) in list(file.maps.items()):
+            if not file.busy(slot):
+                kept = ask.unmap_host(file.device, file.addresses[slot]) == ask.OK
+                self.answers[f"{SPARED if kept else LOST} {kind.name} at {after}"] += 1
+                del file.maps[slot]
+                self.map(index=1 - index, slot=slot, kind=kind, owner="own" if grouped else "zero")
 
     def group_id(self, index: int, owner: str) -> int:
         own, other = self.files[index].group, self.files[index - 1].group
@@ -85,6 +101,12 @@ class Machine(RuleBasedStateMachine):
     def reopen(self, index: int) -> None:
         self.files[index].device.close()
         self.files[index] = File(self.open(), self.files[index].addresses)
+        self.check_other_file(index, "a close")
+
+    @rule(index=files, slot=slots)
+    def reopen_beside_a_data_map(self, index: int, slot: int) -> None:
+        self.map(index=1 - index, slot=slot, kind=MapKind.DATA, owner="zero")
+        self.reopen(index=index)
 
     @rule(index=files)
     def create_group(self, index: int) -> None:
@@ -92,7 +114,7 @@ class Machine(RuleBasedStateMachine):
         answer = ask.send(file.device, Ioctl.CREATE_QUEUE_GROUP, argument)
         if self.expect("create", answer, "EBUSY" if file.group else ask.OK):
             file.group = min(set(range(1, FILES + 1)) - {x.group for x in self.files})
-            assert argument.group_id == file.group, f"group {argument.group_id} is not the lowest"
+            expect.equal("the id of a new group, the lowest free", argument.group_id, file.group)
 
     @rule(index=files, owner=owners)
     def destroy_group(self, index: int, owner: str) -> None:
@@ -100,11 +122,12 @@ class Machine(RuleBasedStateMachine):
         expected = "EINVAL" if not group else ask.OK if group == file.group else "ENOENT"
         if self.expect("destroy", ask.destroy_group(file.device, group), expected):
             file.lose_group()
+            self.check_other_file(index, "a DESTROY")
 
     @rule(index=files, slot=slots, kind=kinds, owner=owners)
     def map(self, index: int, slot: int, kind: MapKind, owner: str) -> None:
         file, group = self.files[index], self.group_id(index, owner)
-        if slot in file.maps:
+        if slot in file.maps or (kind == MapKind.DATA and group not in (0, file.group)):
             return
         grouped = bool(group) and kind != MapKind.DATA
         expected = "ENOENT" if grouped and group != file.group else ask.OK
@@ -134,8 +157,7 @@ class Machine(RuleBasedStateMachine):
         number, argument = abi.add_request(group, [rings], self.info.abi_version)
         answer = ask.send(file.device, number, argument)
         if self.expect("add", answer, "EINVAL" if sq == cq else expected):
-            made = argument.out_pairs[0].qid
-            assert made == qid, f"the module gave qid {made}, and the lowest free one is {qid}"
+            expect.equal("the id of a new queue, the lowest free", argument.out_pairs[0].qid, qid)
             file.queues[sq, cq] = self.engine(rings, argument.out_pairs[0])
 
     @rule(index=files, pair=st.sampled_from(range(0, SLOTS, 2)))

@@ -1,6 +1,5 @@
 """Ways to see what a module did, using only what any snvme shows."""
 
-import errno
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -29,6 +28,8 @@ from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
 from tutti_native.snvme.queues import MAX_TRANSFER
 from tutti_native.waiting import wait_until
 
+from ...safe.conformance import expect
+from ...safe.conformance.actors import in_thread
 from ...safe.conformance.holding import Keep
 from ..scratch import scratch_span
 
@@ -63,6 +64,12 @@ def new_queues(device: Device, count: int = 0) -> UserQueues:
     return UserQueues(device, count, timeout=TIMEOUT)
 
 
+def unrelated_file(drive: Any) -> Device:
+    """A file that is safe to close: some modules then release the opening thread's other maps."""
+    device: Device = in_thread(drive.open)
+    return device
+
+
 def rings(queues: UserQueues, count: int = 1) -> list[tuple[int, int]]:
     return [queues.group.host_rings(queues.info.q_depth) for _ in range(count)]
 
@@ -92,7 +99,7 @@ each_ring = pytest.mark.parametrize("ring", RINGS.values(), ids=RINGS)
 def round_trip(queues: UserQueues, *ios: BlockIo) -> None:
     """Write and verify a block through each of `ios`, or else each of the queues."""
     ios = ios or tuple(queues)
-    assert ios, "there is no queue to try"
+    expect.that("a round trip", ios, "a queue to try", "none")
     lba, data = scratch_lba(queues.info), queues.allocate(queues.info.block_size)
     for io in ios:
         io.check_pattern(io.write_pattern(lba, 1, data), lba, 1, data)
@@ -115,9 +122,7 @@ def take_qids(stack: ExitStack, open_file: Callable[[], Device], count: int) -> 
             try:
                 taken += [queue.qid for queue in group.add_queues(pairs)]
                 break
-            except SnvmeError as error:
-                if error.errno not in (errno.EAGAIN, errno.EBUSY):
-                    raise
+            except SnvmeError:  # modules differ in a short pool's errno
                 pairs.pop()
         if not pairs:
             break
@@ -137,18 +142,26 @@ class Tripwire:
     so a test that expects no answer is a `hazard`.
     """
 
-    def __init__(self, queues: UserQueues, queue: UserQueue) -> None:
+    def __init__(self, queues: UserQueues, queue: UserQueue, *elsewhere: int) -> None:
+        """`elsewhere` are other pages at which the module may have started the SQ."""
         self._bar, self._doorbell, self._info = queues.bar, queue.sq_doorbell_offset, queues.info
         self._landing = queues.allocate(queues.info.block_size)
         self._landing.view[:16] = self._poison = os.urandom(16)
         read = commands.command(Opcode.READ, nsid=1, prp1=self._landing.bus_addresses[0])
-        ring = queue.sq_address - queue.sq_address % HOST_PAGE
-        view(PlainRegion.identity(ring, HOST_PAGE))[:64] = read
+        for ring in (queue.sq_address - queue.sq_address % HOST_PAGE, *elsewhere):
+            view(PlainRegion.identity(ring, HOST_PAGE))[:64] = read
 
     def trips(self, patience: float = TIMEOUT) -> bool:
         self._bar.write32(self._doorbell, 1)
         disk_write(self._info)
         return happens(lambda: self._landing.view[:16] != self._poison, patience)
+
+    def expect_alive(self, what: str) -> None:
+        expect.that(what, self.trips(), "the controller to run a command", "nothing happen")
+
+    def expect_gone(self, what: str) -> None:
+        seen = "the controller run a command from it"
+        expect.that(what, not self.trips(GRACE), "the queue to be gone", seen)
 
 
 class HugePage(HostBuffer):
@@ -174,6 +187,9 @@ class HugePage(HostBuffer):
     def returns(self) -> bool:
         """After `drop`: whether the last pin goes."""
         return happens(self._returned, TIMEOUT / 4)
+
+    def expect_unpinned(self, after: str) -> None:
+        expect.that(f"a page after {after}", self.returns(), "it to be free", "it still pinned")
 
     def _returned(self) -> bool:
         return free_huge_pages() > self._free

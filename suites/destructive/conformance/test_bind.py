@@ -1,4 +1,8 @@
-"""BIND and UNBIND, and each device call in each state of the drive."""
+"""BIND and UNBIND, and each device call in each state of the drive.
+
+A module may refuse an UNBIND while the drive has user queues or its disk is open. The tests of what
+such an UNBIND does then check only that the refusal changed nothing.
+"""
 
 import os
 from pathlib import Path
@@ -10,8 +14,8 @@ from tutti_native.nvme.identify import Register
 from tutti_native.pci import Bdf
 from tutti_native.snvme import Ioctl, MapKind
 
-from ...safe.conformance import ask
-from ...safe.conformance.actors import DENIED, as_nobody
+from ...safe.conformance import ask, expect
+from ...safe.conformance.actors import as_nobody
 from ...safe.conformance.holding import abi_rule, defect
 from .controller import sysfs_entry
 from .probes import disk_check, disk_write, new_queues, rings, round_trip, serves_io
@@ -20,6 +24,7 @@ pytestmark = [pytest.mark.destructive, abi_rule]
 once = pytest.mark.once
 
 ENABLED, SHUTDOWN_NOTICE, SHUTDOWN_COMPLETE = 1, 3 << 14, 2 << 2
+SWITCHED_OFF = 0xFFFFFFFF  # what every register of such a function reads as
 
 
 def all_drivers():
@@ -28,52 +33,64 @@ def all_drivers():
     }
 
 
+def unbinds(drive, situation):
+    done = expect.either(ask.outcome(drive.raw_unbind), f"UNBIND {situation}")
+    what = f"the driver after {'an' if done else 'a refused'} UNBIND {situation}"
+    expect.equal(what, drive.bdf.driver(), None if done else "snvme")
+    return done
+
+
 @once
 def test_absent_function_is_refused_by_each_control_call():
-    expected = {
-        Ioctl.CHRDEV_CREATE: "EFAULT",
-        Ioctl.CHRDEV_REMOVE: "EFAULT",
-        Ioctl.DEVICE_BIND: "ENODEV",
-        Ioctl.DEVICE_UNBIND: "EFAULT",
-    }
-    assert {number: ask.control(number, ask.absent_function()) for number in expected} == expected
+    numbers = Ioctl.CHRDEV_CREATE, Ioctl.DEVICE_BIND
+    answers = {number.name: ask.control(number, ask.absent_function()) for number in numbers}
+    expect.all_refused(answers, "a control call on an address with no device")
+    for number in (Ioctl.CHRDEV_REMOVE, Ioctl.DEVICE_UNBIND):  # there is nothing to undo
+        expect.either(ask.control(number, ask.absent_function()))
 
 
 @once
 @pytest.mark.parametrize("state", ["bound", "unbound", "stock"])
 def test_each_call_in_each_state(drive, keep, memory, state):
     device = getattr(drive, state)()
-    bound, driver, minor = state == "bound", drive.bdf.driver(), drive.node.minor
+    driver, minor = drive.bdf.driver(), drive.node.minor
     group, data = keep(device.create_group()), memory().address
-    pair = group.host_rings(drive.info.q_depth if bound else 64)
-    assert ask.add(group, [pair]) == (ask.OK if bound else "ENODEV")
-    if state != "stock":  # which has a test of its own
-        assert ask.info(device) == (ask.OK if bound else "EFAULT")
-    if not bound:
-        assert ask.refused(ask.raw_admin(device, commands.get_features(7)))
-        assert ask.control(Ioctl.DEVICE_UNBIND, drive.bdf) == "EFAULT"
-    assert [ask.map_host(device, data), ask.unmap_host(device, data)] == [ask.OK] * 2
-    assert ask.refused(ask.map_device(device, data))
-    assert ask.unmap_device(device, data) == "EINVAL"
-    assert set(ask.retired(device).values()) == {"EINVAL"}
-    assert [ask.set_cap(device, drive.cap), ask.map_registers(device)] == [ask.OK] * 2
-    assert ask.destroy_group(device, group.id) == ask.OK
-    assert (drive.raw_create(), drive.bdf.driver()) == (minor, driver)
+    when = f"while the driver is {driver or 'none'}"
+    if state == "bound":
+        expect.accepted(ask.add(group, [group.host_rings(drive.info.q_depth)]), f"ADD {when}")
+        expect.accepted(ask.info(device), f"GET_DEV_INFO {when}")
+        expect.either(ask.set_cap(device, drive.cap), f"setting the cap {when}")
+    else:
+        expect.refused(ask.add(group, [group.host_rings(64)]), f"ADD {when}", "ENODEV")
+        expect.refused(ask.raw_admin(device, commands.get_features(7)), f"RAW_ADMIN_CMD {when}")
+        expect.either(ask.control(Ioctl.DEVICE_UNBIND, drive.bdf), f"UNBIND {when}")
+        expect.accepted(ask.set_cap(device, drive.cap), f"setting the cap {when}")
+    if state == "unbound":  # the stock driver has a test of its own
+        expect.refused(ask.info(device), f"GET_DEV_INFO {when}")
+    expect.accepted(ask.map_host(device, data), f"MAP {when}")
+    expect.accepted(ask.unmap_host(device, data), f"UNMAP {when}")
+    expect.refused(ask.map_device(device, data), f"MAP_DEVICE_MEMORY of host memory {when}")
+    expect.not_mapped(ask.unmap_device(device, data), "that refused MAP")
+    expect.all_refused(ask.retired(device), f"a retired call {when}")
+    expect.accepted(ask.map_registers(device), f"an mmap of BAR0 {when}")
+    expect.accepted(ask.destroy_group(device, group.id), f"DESTROY {when}")
+    now = drive.raw_create(), drive.bdf.driver()
+    expect.equal("the node's number and the driver after those calls", now, (minor, driver))
 
 
 @once
 @defect
 @pytest.mark.hazard
 def test_info_is_refused_under_the_stock_driver(drive):
-    assert ask.refused(ask.info(drive.stock()))
+    expect.refused(ask.info(drive.stock()), "GET_DEV_INFO while nvme has the drive")
 
 
 @once
 def test_bind_needs_privilege(drive):
     drive.stock()
     drive.spoil()
-    assert as_nobody(lambda: ask.control(Ioctl.DEVICE_BIND, drive.bdf)) in DENIED
-    assert drive.bdf.driver() == "nvme"
+    expect.denied(as_nobody(lambda: ask.control(Ioctl.DEVICE_BIND, drive.bdf)), "BIND")
+    expect.equal("the driver after that", drive.bdf.driver(), "nvme")
 
 
 @defect
@@ -83,28 +100,32 @@ def test_bind_spares_a_disk_that_is_open_exclusively(drive):
     drive.spoil()
     for path in drive.disks:
         with open(os.open(path, os.O_RDONLY | os.O_EXCL), "rb", 0) as disk:
-            assert ask.refused(ask.outcome(drive.raw_bind)), f"{path} was taken from its owner"
-            assert drive.bdf.driver() == "nvme"
-            assert len(disk.read(4096)) == 4096
+            expect.refused(ask.outcome(drive.raw_bind), f"BIND while {path} is open exclusively")
+            expect.equal("the driver after that", drive.bdf.driver(), "nvme")
+            expect.equal("the bytes that its owner then reads", len(disk.read(4096)), 4096)
 
 
 @once
 @pytest.mark.module_wide
 def test_only_the_driver_of_the_target_ever_changes(drive):
+    def changes():
+        return {bdf: driver for bdf, driver in all_drivers().items() if driver != before[bdf]}
+
     device = drive.stock()
-    expected, target = all_drivers(), str(drive.bdf)
+    before, target = all_drivers(), str(drive.bdf)
     drive.raw_bind()
     serves_io(device)
-    assert all_drivers() == {**expected, target: "snvme"}
+    expect.equal("the drivers that a BIND changed", changes(), {target: "snvme"})
     drive.raw_unbind()
-    assert all_drivers() == {**expected, target: None}
+    expect.equal("the drivers that a BIND and an UNBIND changed", changes(), {target: None})
 
 
 @once
 def test_groups_maps_and_bar0_can_come_before_the_bind(drive, keep):
     queues = keep(new_queues(drive.bound()))
+    queues.group.close()
+    queues.bar.close()
     drive.raw_unbind()
-    queues.device.destroy_group(queues.group.id)
     queues.group = keep(queues.device.create_group())
     pairs = rings(queues)
     queues.bar = keep(queues.device.map_bar0(queues.info.bar0_size, writable=True))
@@ -119,16 +140,16 @@ def test_groups_maps_and_bar0_can_come_before_the_bind(drive, keep):
 def test_second_bind_disturbs_nothing(drive, queues):
     queues.add(1)
     disk = os.stat(queues.info.disk).st_ino
-    assert ask.outcome(drive.raw_bind) in (ask.OK, "EBUSY")
-    queues.device.wait_ready()
-    assert os.stat(queues.info.disk).st_ino == disk, "the drive was detached and probed again"
+    expect.either(ask.outcome(drive.raw_bind), "a second BIND")
+    same = os.stat(queues.device.wait_ready().disk).st_ino == disk
+    expect.that("a second BIND", same, "no change", "the drive detached and probed again")
     round_trip(queues)
 
 
 @once
 def test_unbind_needs_privilege(drive, bound):
-    assert as_nobody(lambda: ask.control(Ioctl.DEVICE_UNBIND, drive.bdf)) in DENIED
-    assert drive.bdf.driver() == "snvme"
+    expect.denied(as_nobody(lambda: ask.control(Ioctl.DEVICE_UNBIND, drive.bdf)), "UNBIND")
+    expect.equal("the driver after that", drive.bdf.driver(), "snvme")
 
 
 @once
@@ -136,35 +157,48 @@ def test_unbind_removes_the_disk_and_leaves_groups_and_maps(drive, queues, memor
     device, spare, data = queues.device, rings(queues), memory().address
     nodes = [f"/dev/{sysfs_entry(drive.bdf).name}", queues.info.disk]
     queues.add(1)
-    version = queues.bar.read32(Register.VS)
-    assert ask.map_host(device, data) == ask.OK
-    drive.raw_unbind()
-    assert drive.bdf.driver() is None and not any(map(os.path.exists, nodes))
-    assert queues.bar.read32(Register.VS) == version
-    assert (ask.info(device), ask.add(queues.group, spare)) == ("EFAULT", "ENODEV")
-    assert ask.unmap_host(device, data) == ask.OK
-    assert ask.map_host(device, data, kind=MapKind.RING_SQ, group=queues.group.id) == ask.OK
-    assert ask.destroy_group(device, queues.group.id) == ask.OK
+    expect.accepted(ask.map_host(device, data))
+    if not unbinds(drive, "with a user queue alive"):
+        round_trip(queues)
+        return
+    expect.equal("the nodes left after UNBIND", list(filter(os.path.exists, nodes)), [])
+    expect.refused(ask.info(device), "GET_DEV_INFO after UNBIND")
+    expect.refused(ask.add(queues.group, spare), "ADD after UNBIND", "ENODEV")
+    expect.accepted(ask.unmap_host(device, data), "UNMAP after UNBIND")
+    answer = ask.map_host(device, data, kind=MapKind.UNSPECIFIED, group=queues.group.id)
+    expect.accepted(answer, "a MAP into the group after UNBIND")
+    expect.accepted(ask.destroy_group(device, queues.group.id), "DESTROY after UNBIND")
 
 
 @once
 @defect
 def test_unbind_shuts_the_controller_down(drive, bound):
+    drive.raw_unbind()
     with bound.map_bar0() as bar:
-        drive.raw_unbind()
         cc, csts = bar.read32(Register.CC), bar.read32(Register.CSTS)
     shut_down = cc & SHUTDOWN_NOTICE and csts & 3 << 2 == SHUTDOWN_COMPLETE
-    assert shut_down or not (cc | csts) & ENABLED, f"it still runs: CC {cc:#x}, CSTS {csts:#x}"
+    expect.that(
+        "the controller after UNBIND",
+        shut_down or csts == SWITCHED_OFF or not (cc | csts) & ENABLED,
+        "it shut down or disabled",
+        f"it still running (CC {cc:#x}, CSTS {csts:#x})",
+    )
 
 
 @once
 @pytest.mark.kernel_log(r"I/O error")
 def test_rebind_with_the_old_disk_open_names_the_new_disk(drive, bound):
-    write = disk_write(drive.info)
-    with open(drive.info.disk, "rb", 0):
-        drive.raw_unbind()
-        drive.raw_bind()
-        disk_check(bound.wait_ready(), write)
+    info = drive.info
+    write = disk_write(info)
+    with open(info.disk, "rb", 0):
+        if unbinds(drive, "with the disk open"):
+            drive.raw_bind()
+        new = bound.wait_ready()
+        disk_check(new, write)
+        entry = Path("/sys/block", new.disk_name)
+        named = entry.exists() and drive.bdf.sysfs.resolve() in entry.resolve().parents
+        if Path(info.disk).name == info.disk_name:  # the name as such has a test of its own
+            expect.that("GET_DEV_INFO after a rebind", named, "the new disk", new.disk_name)
 
 
 @once
@@ -173,10 +207,10 @@ def test_rebind_with_the_old_disk_open_names_the_new_disk(drive, bound):
 @pytest.mark.kernel_log(r"(?i)delete")
 def test_destroying_queues_of_an_earlier_bind_spares_those_of_this_one(drive, queues, keep):
     queues.add(1)
-    drive.raw_unbind()
-    drive.raw_bind()
+    if unbinds(drive, "with a user queue alive"):
+        drive.raw_bind()
     current = keep(new_queues(drive.open(), 1))
-    assert ask.destroy_group(queues.device, queues.group.id) == ask.OK
+    expect.accepted(ask.destroy_group(queues.device, queues.group.id), "DESTROY of the old group")
     round_trip(current)
 
 
@@ -185,7 +219,7 @@ def test_destroying_queues_of_an_earlier_bind_spares_those_of_this_one(drive, qu
 @pytest.mark.hazard
 def test_unbind_spares_a_mounted_disk(drive, bound):
     with drive.filesystem() as mountpoint:
-        assert ask.refused(ask.outcome(drive.raw_unbind)), "the filesystem lost its disk"
+        expect.refused(ask.outcome(drive.raw_unbind), "UNBIND while the disk is mounted")
         with open(mountpoint / "file", "wb", 0) as file:
             file.write(b"still here")
             os.fsync(file.fileno())
@@ -200,10 +234,12 @@ def test_bind_leaves_another_driverless_drive_alone(drives, snvme):
     bystander.unbound().close()
     bystander.spoil()
     target.bound().close()
-    assert bystander.bdf.driver() is None
+    what = f"the driver of driverless {bystander.bdf} after a BIND of {target.bdf}"
+    expect.equal(what, bystander.bdf.driver(), None)
     if not snvme.serves_strangers():
         # Registering a PCI driver probes every free device, and may happen at the first BIND.
+        target.unbound().close()
         snvme.reload()
         bystander.raw_create()
         target.bound()
-        assert bystander.bdf.driver() is None, "the first BIND after a load took it"
+        expect.equal(f"{what}, the first since the load", bystander.bdf.driver(), None)

@@ -7,12 +7,11 @@ from tutti_native.nvme import pattern
 from tutti_native.nvme.commands import AdminOpcode
 from tutti_native.snvme import HOST_PAGE, MapKind
 
-from ...safe.conformance import ask
+from ...safe.conformance import ask, expect
 from ...safe.conformance.actors import in_thread
 from ...safe.conformance.holding import defect
 from .controller import Passthrough
 from .probes import (
-    GRACE,
     RINGS,
     Tripwire,
     disk_write,
@@ -21,10 +20,12 @@ from .probes import (
     round_trip,
     scratch_lba,
     serves_io,
+    unrelated_file,
 )
 
 pytestmark = [pytest.mark.destructive, pytest.mark.once, defect]
 
+LONGEST_RING = 64  # pages; a module may refuse to map a ring that is too short
 OWNERS = {
     "data": (MapKind.DATA, False),
     "ring": (MapKind.RING_SQ, True),
@@ -60,7 +61,7 @@ def test_data_map_still_takes_dma_after_destroy(bound, keep):
 
 
 def test_bar0_cannot_be_mapped_for_dma(queues):
-    assert ask.map_host(queues.device, queues.bar.address) == "EFAULT"
+    expect.refused(ask.map_host(queues.device, queues.bar.address), "MAP_HOST_MEMORY of BAR0")
 
 
 @pytest.mark.module_wide
@@ -71,29 +72,32 @@ def test_bar0_cannot_be_mapped_for_dma(queues):
 )
 def test_map_pins_its_page_until_it_is_released(device, keep, huge_page, owner, release):
     group, page, (kind, grouped) = keep(device.create_group()), huge_page(), OWNERS[owner]
-    assert ask.map_host(device, page.address, kind=kind, group=group.id * grouped) == ask.OK
-    assert page.drop(), "the page was freed while it was mapped for DMA"
+    expect.accepted(ask.map_host(device, page.address, LONGEST_RING, kind, group.id * grouped))
+    expect.that("munmap of a page that is mapped for DMA", page.drop(), "it pinned", "it freed")
     if release == "unmap":
         device.unmap_host(page.address)
     elif release == "destroy":
         device.destroy_group(group.id)
     else:
         device.close()
-    assert page.returns(), f"the page is still pinned after the {release}"
+    page.expect_unpinned(f"the {release}")
 
 
 @pytest.mark.module_wide
 def test_failed_map_pins_nothing(device, huge_page):
     page = huge_page()
-    assert ask.map_host(device, page.address, ioaddrs=0) == "EFAULT"
-    assert ask.map_host(device, page.address, kind=MapKind.RING_SQ, group=0x7FFFFFF0) == "ENOENT"
+    answers = {
+        "no address array": ask.map_host(device, page.address, ioaddrs=0),
+        "an unknown group": ask.map_host(device, page.address, 1, MapKind.RING_SQ, 0x7FFFFFF0),
+    }
+    expect.all_refused(answers, "a MAP that cannot be finished")
     page.drop()
-    assert page.returns()
+    page.expect_unpinned("MAPs that failed")
 
 
 def test_closing_one_file_leaves_the_queues_of_another(drive, queues):
     queues.add(1)
-    serves_io(other := drive.open())
+    serves_io(other := unrelated_file(drive))
     other.close()
     round_trip(queues)
 
@@ -103,24 +107,24 @@ def test_closing_one_file_leaves_the_queues_of_another(drive, queues):
 def test_ungrouped_map_of_another_thread_goes_with_the_file(device, huge_page):
     page = huge_page()
     answer = in_thread(lambda: ask.map_host(device, page.address, kind=MapKind.UNSPECIFIED))
-    assert answer == ask.OK
+    expect.accepted(answer, "an ungrouped MAP from another thread")
     page.drop()
     device.close()
-    assert page.returns(), "the page outlived both its thread and its file"
+    page.expect_unpinned("the end of both the thread that mapped it and its file")
 
 
 @pytest.mark.hazard
 @pytest.mark.parametrize("release", ["destroy", "close"])
 def test_released_queue_is_gone_from_the_controller(drive, queues, keep, release):
     # The tripwire's own BAR0 and memory belong to another file, which stays open.
-    group = keep(drive.open().create_group())
+    group = keep(unrelated_file(drive).create_group())
     [queue] = group.add_queues([group.host_rings(queues.info.q_depth)])
     tripwire = Tripwire(queues, queue)
     if release == "destroy":
         group.device.destroy_group(group.id)
     else:
         group.device.close()
-    assert not tripwire.trips(GRACE), f"queue {queue.qid} ran a command from an unpinned ring"
+    tripwire.expect_gone(f"ringing queue {queue.qid} after the {release}")
 
 
 @pytest.mark.hazard
@@ -130,9 +134,10 @@ def test_ring_stays_pinned_while_its_queue_lives(queues, huge_page, ring):
     page = huge_page()
     tripwire = Tripwire(queues, queue_with_a_ring_on(queues, page, ring))
     ask.unmap_host(queues.device, page.address)  # to refuse, defer, or delete the queue: all cures
-    assert page.drop() or not tripwire.trips(GRACE), "the controller is using a page that is free"
+    if not page.drop():
+        tripwire.expect_gone("ringing a queue whose ring an UNMAP has unpinned")
     queues.device.destroy_group(queues.group.id)
-    assert page.returns()
+    page.expect_unpinned("the DESTROY of its queue")
 
 
 @pytest.mark.hazard
@@ -153,5 +158,6 @@ def test_ring_stays_pinned_when_the_controller_will_not_delete_its_queue(
     alive = admin.delete_stray(AdminOpcode.DELETE_SQ, qid + 1)
     queues.bar.close()
     drive.unbound()
-    assert pinned or not alive, f"CQ {qid} is alive on a page that is free"
-    assert page.returns(), "the ring is still pinned after the unbind"
+    what, seen = "a DESTROY whose delete was rejected", f"CQ {qid} alive on a page that is free"
+    expect.that(what, pinned or not alive, "the ring pinned or the queue gone", seen)
+    page.expect_unpinned("the unbind")

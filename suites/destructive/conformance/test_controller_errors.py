@@ -5,12 +5,14 @@ import pytest
 from tutti_native.nvme.commands import AdminOpcode
 from tutti_native.snvme import abi
 
-from ...safe.conformance import ask
+from ...safe.conformance import ask, expect
 from ...safe.conformance.holding import defect
 from .controller import Passthrough, sysfs_entry
 from .probes import disk_check, disk_write, free_qids, happens, rings, round_trip, serves_io
 
 pytestmark = [pytest.mark.destructive, pytest.mark.once, pytest.mark.hazard, defect]
+
+REJECTED = "an ADD whose second queue the controller rejects"
 
 
 @pytest.fixture
@@ -34,15 +36,21 @@ def rejected_add(drive, queues, memory):
 @pytest.mark.kernel_log(r"(?i)create")
 def test_rejected_create_is_reported_as_an_errno(rejected_add):
     answer, _ = rejected_add
-    assert ask.refused(answer), "a caller that checks for -1 takes this for success"
+    expect.refused(answer, REJECTED)
 
 
 @pytest.mark.kernel_log(r"(?i)create")
 def test_rejected_create_undoes_the_earlier_pairs(queues, rejected_add):
     answer, pairs = rejected_add
-    assert answer != ask.OK
-    assert [io.queue.qid for io in queues.attach(pairs)] == list(queues.info.user_qids[:2])
+    expect.that(REJECTED, answer != ask.OK, "a failure", "success")
+    qids = [io.queue.qid for io in queues.attach(pairs)]
+    expect.equal(f"the qids after {REJECTED}", qids, list(queues.info.user_qids[:2]))
     round_trip(queues)
+
+
+def expect_live(state, after):
+    happens(lambda: state.read_text() == "live\n")
+    expect.equal(f"the controller's state after {after}", state.read_text().strip(), "live")
 
 
 @pytest.mark.kernel_log(r"(?i)delete|reset")
@@ -51,9 +59,9 @@ def test_queues_lost_in_a_reset_can_be_destroyed_and_made_again(drive, queues):
     write, state = disk_write(queues.info), sysfs_entry(drive.bdf) / "state"
     drive.spoil()
     Passthrough.of(drive.bdf).reset()
-    assert happens(lambda: state.read_text() == "live\n")
+    expect_live(state, "a reset")
     disk_check(queues.info, write)
-    assert ask.destroy_group(queues.device, queues.group.id) == ask.OK
-    assert happens(lambda: state.read_text() == "live\n")
-    assert free_qids(drive) == list(queues.info.user_qids)
+    expect.accepted(ask.destroy_group(queues.device, queues.group.id), "DESTROY after a reset")
+    expect_live(state, "that DESTROY")
+    expect.equal("the free qids after that", free_qids(drive), list(queues.info.user_qids))
     serves_io(drive.open())

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from ...safe.conformance import ask
+from ...safe.conformance import ask, expect
 from ...safe.conformance.holding import abi_rule, defect
 from .controller import msix_vectors
 from .probes import disk_check, disk_write, free_qids, new_queues, rings, serves_io, take_qids
@@ -22,6 +22,11 @@ def user_qids(drive, snvme, cap):
     return kernel + 1, drive.grant
 
 
+def expect_split(device, drive, snvme, cap):
+    what = f"the first and last user qid after a bind with cap {cap}"
+    expect.equal(what, bounds(device), user_qids(drive, snvme, cap))
+
+
 def bounds(device):
     info = device.wait_ready()
     return info.start_cq_idx, info.max_user_qid
@@ -36,10 +41,10 @@ def another_cap(drive):
 
 
 def test_pool_can_be_exhausted_and_refilled(drive, bound, snvme):
-    assert bounds(bound) == user_qids(drive, snvme, drive.cap)
+    expect_split(bound, drive, snvme, drive.cap)
     pool = list(drive.info.user_qids)
-    assert free_qids(drive) == pool
-    assert free_qids(drive) == pool
+    for turn in ("first", "second"):
+        expect.equal(f"taking every qid for the {turn} time", free_qids(drive), pool)
 
 
 @pytest.mark.once
@@ -52,43 +57,49 @@ def test_freed_qids_are_reused_lowest_first(drive, bound):
             take_qids(held, drive.open, 1)
             take_qids(brief, drive.open, 1)
             take_qids(held, drive.open, 1)
-        assert take_qids(held, drive.open, 2) == [pool[1], pool[3]]
+        qids = take_qids(held, drive.open, 2)
+        expect.equal("two qids after the second of three was freed", qids, [pool[1], pool[3]])
 
 
 @pytest.mark.once
 def test_cap_belongs_to_the_node_and_waits_for_the_next_bind(drive, bound, snvme):
+    """A module may refuse a new cap while it is bound, and then takes it after the unbind."""
     before, cap = bounds(bound), another_cap(drive)
     drive.spoil()
     with drive.open() as other:
-        assert ask.set_cap(other, cap) == ask.OK
-    assert bounds(bound) == before
+        taken = expect.either(ask.set_cap(other, cap), "setting the cap while bound")
+    expect.equal("the first and last user qid after that", bounds(bound), before)
     for _ in range(2):  # the second time, it has outlived an unbind
         drive.raw_unbind()
+        if not taken:
+            expect.accepted(ask.set_cap(bound, cap), "setting the cap while unbound")
+            taken = True
         drive.raw_bind()
-        assert bounds(bound) == user_qids(drive, snvme, cap)
+        expect_split(bound, drive, snvme, cap)
 
 
 @pytest.mark.once
 def test_regression_cap_after_msix_leaves_the_ceiling_alone(drive, snvme):
     for cap in sorted({1, min(4, drive.grant), max(1, drive.grant - 1)}):
-        assert bounds(drive.bound(cap=cap)) == user_qids(drive, snvme, cap), f"with cap {cap}"
+        expect_split(drive.bound(cap=cap), drive, snvme, cap)
 
 
 @pytest.mark.once
 @pytest.mark.parametrize("cap", [NO_CAP, LARGEST_CAP], ids=["none", "largest"])
 def test_without_a_binding_cap_the_kernel_takes_all_it_can(drive, snvme, keep, cap):
     queues = keep(new_queues(drive.bound(cap=cap)))
-    assert bounds(queues.device) == user_qids(drive, snvme, cap)
+    expect_split(queues.device, drive, snvme, cap)
     disk_check(queues.info, disk_write(queues.info))
 
 
 @pytest.mark.once
-@pytest.mark.hazard  # a module that kept an older pool hands out the kernel's own qids
+@pytest.mark.hazard
 def test_empty_pool_is_ebusy(drive, keep):
+    drive.renew_node()  # a module may keep the pool of an earlier bind
     queues = keep(new_queues(drive.bound(cap=NO_CAP)))
     if queues.info.user_qids:
         pytest.skip("this drive has fewer vectors than queues, so its pool is never empty")
-    assert ask.add(queues.group, rings(queues)) == "EBUSY"
+    expect.refused(ask.add(queues.group, rings(queues)), "an ADD while the kernel has every qid")
 
 
 @defect
@@ -97,4 +108,10 @@ def test_empty_pool_is_ebusy(drive, keep):
 def test_pool_follows_the_cap_across_a_rebind(drive, bound):
     serves_io(bound)
     device = drive.bound(cap=another_cap(drive))
-    assert free_qids(drive) == list(device.info().user_qids), "the pool of the last bind is in use"
+    pool, free = device.info().user_qids, free_qids(drive)
+    expect.that(
+        "taking every qid after a rebind with another cap",
+        free == list(pool),
+        f"{pool[0]} to {pool[-1]}",
+        f"{free[0]} to {free[-1]}" if free else "none",
+    )

@@ -6,7 +6,7 @@ import pytest
 
 from tutti_native.snvme import Ioctl, MapKind, abi
 
-from ...safe.conformance import ask
+from ...safe.conformance import ask, expect
 from ...safe.conformance.actors import together
 from ...safe.conformance.holding import defect
 from .probes import free_qids, serves_io
@@ -37,7 +37,7 @@ def test_racing_creates_give_a_file_one_group(drive):
     for _ in range(ROUNDS):
         with drive.open() as device:
             answers = together(*[partial(ask.create_group, device)] * 3)
-        assert sorted(answers) == [ask.OK, "EBUSY", "EBUSY"]
+        expect.equal("three racing CREATE_QUEUE_GROUPs", sorted(answers), [ask.OK] + ["EBUSY"] * 2)
 
 
 def test_racing_adds_get_distinct_qids(drive, bound, keep):
@@ -49,9 +49,10 @@ def test_racing_adds_get_distinct_qids(drive, bound, keep):
             calls, arguments = zip(
                 *(prepared_add(g, info, batch(info)) for g in (one, other)), strict=True
             )
-            assert together(*calls) == [ask.OK] * 2
+            for answer in together(*calls):
+                expect.accepted(answer, "an ADD racing another")
         qids = [out.qid for argument in arguments for out in argument.out_pairs[0 : batch(info)]]
-        assert sorted(qids) == list(info.user_qids[: len(qids)])
+        expect.equal("the qids of two racing ADDs", sorted(qids), list(info.user_qids[: len(qids)]))
 
 
 @pytest.mark.parametrize("rival", ["destroy", "close", "unmap"])
@@ -61,13 +62,13 @@ def test_add_racing_a_release_leaks_no_qid(drive, bound, keep, rival):
         device = drive.open()
         with device.create_group() as group, device:
             add, argument = prepared_add(group, info, batch(info))
-            release, allowed = {
-                "destroy": (partial(device.destroy_group, group.id), "ENOENT"),
-                "close": (device.close, "EBADF"),
-                "unmap": (partial(ask.unmap_host, device, argument.pairs[0].cq_vaddr), "ENOENT"),
+            release = {
+                "destroy": partial(device.destroy_group, group.id),
+                "close": device.close,
+                "unmap": partial(ask.unmap_host, device, argument.pairs[0].cq_vaddr),
             }[rival]
-            assert race(turn, add, release)[0] in (ask.OK, allowed)
-    assert free_qids(drive) == list(info.user_qids)
+            expect.either(race(turn, add, release)[0], f"an ADD racing the {rival}")
+    expect.equal("the free qids after those races", free_qids(drive), list(info.user_qids))
 
 
 def test_racing_destroys_have_one_winner(drive, bound):
@@ -75,9 +76,9 @@ def test_racing_destroys_have_one_winner(drive, bound):
     for _ in range(ROUNDS):
         device = drive.open()
         with device.create_group() as group, device:
-            assert prepared_add(group, info, batch(info))[0]() == ask.OK
+            expect.accepted(prepared_add(group, info, batch(info))[0]())
             answers = together(*[partial(ask.destroy_group, device, group.id)] * 2)
-        assert sorted(answers) == [ask.OK, "ENOENT"]
+        expect.equal("two racing DESTROYs", sorted(answers), [ask.OK, "ENOENT"])
     serves_io(bound)
 
 
@@ -86,35 +87,49 @@ def test_map_racing_destroy_leaves_no_ring(drive, memory):
     for turn in range(ROUNDS):
         device = drive.open()
         with device.create_group() as group, device:
-            map_ring = partial(ask.map_host, device, ring.address, 64, MapKind.RING_SQ, group.id)
+            kind = MapKind.UNSPECIFIED  # a module may refuse scattered pages as an SQ
+            map_ring = partial(ask.map_host, device, ring.address, 64, kind, group.id)
             mapped, _ = race(turn, map_ring, partial(device.destroy_group, group.id))
-            assert mapped in (ask.OK, "ENOENT")
-            assert ask.unmap_host(device, ring.address) == "EINVAL"
+            expect.either(mapped, "a MAP racing a DESTROY")
+            expect.not_mapped(ask.unmap_host(device, ring.address), "a DESTROY raced its MAP")
 
 
 @pytest.mark.kernel_log(r"(?i)(create|delete) I/O")
 def test_unbind_racing_add_destroy_and_close(drive, keep):
+    """The ADD may end in any way, and a module may refuse the UNBIND while it has queues."""
     for _ in range(2):
         device, info = drive.bound(), drive.info
         groups = [keep(file.create_group()) for file in (device, drive.open(), drive.open())]
         count = min(4, len(info.user_qids) // 3) or 1
         adds = [prepared_add(group, info, count)[0] for group in groups]
-        assert adds[1]() == ask.OK
-        assert adds[2]() in (ask.OK, "EAGAIN")
+        expect.accepted(adds[1]())
+        expect.either(adds[2]())
         drive.spoil()
-        added, destroyed, _, unbound = together(
+        _, destroyed, _, unbound = together(
             adds[0],
             partial(ask.destroy_group, groups[1].device, groups[1].id),
             groups[2].device.close,
             partial(ask.control, Ioctl.DEVICE_UNBIND, drive.bdf),
         )
-        assert added == ask.OK or ask.refused(added)
-        assert (destroyed, unbound) == (ask.OK, ask.OK)
+        expect.accepted(destroyed, "a DESTROY racing an UNBIND")
+        expect.either(unbound, "an UNBIND racing an ADD, a DESTROY and a close")
     device = drive.bound()
-    assert free_qids(drive) == list(drive.info.user_qids)
+    expect.equal("the free qids after those races", free_qids(drive), list(drive.info.user_qids))
     serves_io(device)
 
 
+def test_racing_unbinds_have_one_winner(drive):
+    """The loser is answered as a late caller is, which some modules do with success."""
+    unbind = partial(ask.control, Ioctl.DEVICE_UNBIND, drive.bdf)
+    for _ in range(2):
+        drive.bound().close()
+        drive.spoil()
+        answers, late = together(unbind, unbind), unbind()
+        right = ask.OK in answers and (late == ask.OK or any(map(ask.refused, answers)))
+        expect.that("two racing UNBINDs", right, "one success", " and ".join(answers))
+
+
+@pytest.mark.kernel_log("probe failure")  # of a start-up that an UNBIND cut short
 def test_racing_binds_and_unbinds_end_in_a_sound_state(drive):
     device = drive.unbound()
     drive.spoil()
@@ -122,13 +137,14 @@ def test_racing_binds_and_unbinds_end_in_a_sound_state(drive):
         partial(ask.control, number, drive.bdf)
         for number in (Ioctl.DEVICE_BIND, Ioctl.DEVICE_UNBIND)
     )
-    assert set(together(bind, bind)) in ({ask.OK}, {ask.OK, "EBUSY"})
+    won = [expect.either(answer, "a BIND racing another") for answer in together(bind, bind)]
+    expect.that("two racing BINDs", any(won), "a success", "two refusals")
     serves_io(device)
-    assert sorted(together(unbind, unbind)) == [ask.OK, "EFAULT"]
+    expect.accepted(unbind())
     for turn in range(2):
-        bound, unbound = race(turn, bind, unbind)
-        assert bound in (ask.OK, "EBUSY") and unbound in (ask.OK, "EFAULT", "EBUSY")
+        for answer in race(turn, bind, unbind):
+            expect.either(answer, "a BIND racing an UNBIND")
         if drive.bdf.driver() == "snvme":
             serves_io(device)
-        else:
-            assert ask.info(device) == "EFAULT"
+        elif drive.bdf.driver() is None:
+            expect.refused(ask.info(device), "GET_DEV_INFO after the UNBIND won")

@@ -5,7 +5,7 @@ import pytest
 from tutti_native.nvme import Opcode, Transfer
 from tutti_native.snvme import Control, Device, Ioctl
 
-from ...safe.conformance import ask
+from ...safe.conformance import ask, expect
 from ...safe.conformance.actors import Child
 from ...safe.conformance.holding import defect
 from .probes import (
@@ -22,11 +22,12 @@ from .probes import (
 pytestmark = [pytest.mark.destructive, pytest.mark.once, pytest.mark.module_wide, defect]
 
 STAGES = ("open", "group", "rings", "data", "queues", "bar0")
+SETTLE = 5.0  # seconds; the process has been reaped by then
 
 
-def bring_up(minor):
+def bring_up(drive):
     """Yields after each stage. Nothing here is ever closed."""
-    device = Device(minor)
+    device = drive.open()
     info = device.wait_ready()
     yield "open"
     group = device.create_group()
@@ -41,6 +42,11 @@ def bring_up(minor):
     yield "bar0"
 
 
+def expect_references(snvme, before):
+    settled = happens(lambda: snvme.refcount() <= before, SETTLE)
+    expect.that("module references after a kill", settled, f"{before} again", snvme.refcount())
+
+
 @pytest.fixture
 def nothing_left(drive, snvme):
     """Call it after the kill: the references, pins, group id and first qid are back."""
@@ -50,10 +56,12 @@ def nothing_left(drive, snvme):
     references, huge_pages = snvme.refcount(), free_huge_pages()
 
     def check():
-        assert happens(lambda: snvme.refcount() <= references), "a module reference leaked"
-        assert happens(lambda: free_huge_pages() == huge_pages), "a page is still pinned"
+        expect_references(snvme, references)
+        happens(lambda: free_huge_pages() == huge_pages, SETTLE)
+        expect.equal("free huge pages after a kill", free_huge_pages(), huge_pages)
         with new_queues(device, 1) as queues:
-            assert (queues.group.id, queues[0].queue.qid) == (group_id, queues.info.start_cq_idx)
+            ids, first = (queues.group.id, queues[0].queue.qid), queues.info.start_cq_idx
+            expect.equal("the next group id and qid after a kill", ids, (group_id, first))
             round_trip(queues)
 
     return check
@@ -61,18 +69,15 @@ def nothing_left(drive, snvme):
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_kill_during_bring_up_leaves_nothing(drive, nothing_left, stage):
-    minor = drive.node.minor
-    with Child(lambda report: report(next(x for x in bring_up(minor) if x == stage))) as child:
-        assert child.said() == stage
+    with Child(lambda report: report(next(x for x in bring_up(drive) if x == stage))) as child:
+        expect.equal("the stage that the child reached", child.said(), stage)
     nothing_left()
 
 
 @pytest.mark.hazard
 def test_kill_under_io_leaves_nothing(drive, nothing_left):
-    minor = drive.node.minor
-
     def read_for_ever(report):
-        queues = new_queues(Device(minor), 1)
+        queues = new_queues(drive.open(), 1)
         [io], data = queues, queues.allocate(1 << 20, huge=True)
         blocks = min(io.max_blocks, 4096 // io.block_size or 1)
         read = io.command(Transfer(Opcode.READ, scratch_lba(queues.info), blocks, data))
@@ -82,7 +87,7 @@ def test_kill_under_io_leaves_nothing(drive, nothing_left):
             io.queue.submit([read] * len(io.queue.reap(max(1, io.queue.capacity // 8))))
 
     with Child(read_for_ever) as child:
-        assert child.said() == "reading"
+        expect.equal("the stage that the child reached", child.said(), "reading")
     nothing_left()
 
 
@@ -129,14 +134,17 @@ def test_kill_around_bind_leaves_a_drive_that_can_be_bound(drive, snvme, stage):
         while child.said() != stage:
             pass
         if stage == "binding":  # wait for the call to be well under way
-            assert happens(lambda: drive.bdf.driver() != "nvme")
-    assert happens(lambda: snvme.refcount() <= references), "a module reference leaked"
-    assert minor in snvme.nodes()
+            begun = happens(lambda: drive.bdf.driver() != "nvme")
+            expect.that("a child's BIND", begun, "the drive to leave nvme", "it stay")
+    expect_references(snvme, references)
+    expect.that("the node after a kill", minor in snvme.nodes(), "it kept", "it gone")
     if stage != "binding":
-        assert drive.bdf.driver() == {"cap": "nvme", "bound": "snvme"}[stage]
+        driver = {"cap": "nvme", "bound": "snvme"}[stage]
+        expect.equal("the driver after the kill", drive.bdf.driver(), driver)
     if drive.bdf.driver() != "snvme" or not happens(lambda: ask.info(device) == ask.OK, 5):
-        assert ask.control(Ioctl.DEVICE_BIND, drive.bdf) == ask.OK
+        expect.accepted(ask.control(Ioctl.DEVICE_BIND, drive.bdf), "a BIND after the kill")
     info = device.wait_ready()
-    assert info.start_cq_idx <= drive.cap + 1, "the cap died with the process that set it"
+    kept = info.start_cq_idx - 1
+    expect.that("the cap of a killed process", kept <= drive.cap, f"{drive.cap} queues", kept)
     disk_check(info, disk_write(info))
     serves_io(device)

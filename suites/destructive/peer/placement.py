@@ -6,15 +6,33 @@ import pytest
 
 from tutti_native.nvme.blockio import BlockIo
 from tutti_native.snvme import DEVICE_PAGE, MapKind, Mapping, UserQueues
-from tutti_native.standin import StandinGpu, StandinMemory
+from tutti_native.standin import Counters, StandinGpu, StandinMemory
 
-from ..conformance.probes import RINGS, Ring, disk_check, disk_write, scratch_lba
+from ...safe.conformance import expect
+from ..conformance.probes import RINGS, Ring, disk_check, disk_write, happens, scratch_lba
 
 BACKENDS = ("nvidia", "metax")
 PLACEMENTS = list(itertools.product(("host", "device"), repeat=3))[1:]  # of the SQ, CQ and data
 SIZE = 2 * DEVICE_PAGE  # a transfer crosses a device page
 # One way to stop the queues when the GPU takes its memory back.
 may_reset = pytest.mark.kernel_log(r"(?i)reset(ting)? (the )?controller")
+
+
+def expect_counters(gpu: StandinGpu, before: Counters, after: str) -> None:
+    """The GPU driver holds no more for snvme than it did `before`."""
+
+    def now() -> Counters:
+        return gpu.counters()._replace(take_backs=before.take_backs)
+
+    happens(lambda: now() == before, 5)
+    expect.equal(f"the GPU driver's counts after {after}", now(), before)
+
+
+def taken_back(gpu: StandinGpu, memory: StandinMemory) -> bool:
+    """Revoke mapped memory. A module that pins persistently keeps it, which is safe."""
+    before = gpu.counters().take_backs
+    memory.revoke()
+    return gpu.counters().take_backs > before
 
 
 def device_map(

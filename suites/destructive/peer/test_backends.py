@@ -11,11 +11,19 @@ from tutti_native.nvme import Opcode, Transfer
 from tutti_native.process import run
 from tutti_native.snvme import abi
 
-from ...safe.conformance import ask
+from ...safe.conformance import ask, expect
 from ...safe.conformance.actors import together
 from ...safe.conformance.holding import defect
 from ..conformance.probes import GRACE, disk_write, happens, new_queues, scratch_lba, serves_io
-from .placement import BACKENDS, device_map, may_reset, moves_data, placed_queue
+from .placement import (
+    BACKENDS,
+    device_map,
+    expect_counters,
+    may_reset,
+    moves_data,
+    placed_queue,
+    taken_back,
+)
 
 pytestmark = [
     pytest.mark.destructive,
@@ -41,7 +49,7 @@ def test_rounds_of_allocating_and_freeing_reuse_memory_cleanly(backend, standin_
             io = placed_queue(gpu, queues, "device", "device")
             with device_map(gpu, queues)[1] as data:
                 moves_data(queues, io, data)
-        assert standin_gpu.counters() == before, f"after round {turn + 1}"
+        expect_counters(standin_gpu, before, f"round {turn + 1}")
 
 
 @pytest.mark.hazard
@@ -54,15 +62,18 @@ def test_no_dma_lands_after_a_take_back_under_io(backend, standin_gpu, drive, ke
     reads = [io.command(Transfer(Opcode.READ, scratch_lba(info), 1, data))]
     reads *= io.queue.capacity // 2
     io.queue.submit(reads)
-    memory.revoke()
+    if not taken_back(standin_gpu, memory):
+        io.queue.reap(len(reads))
+        return
     # The memory now belongs to someone else, and the process that lost it does not know.
     # The poison is not read back, since a read that landed meanwhile would pass for it.
     memory.view[:512] = poison = os.urandom(512)
     io.queue.submit(reads[:1])
     disk_write(info)
-    assert not happens(lambda: memory.view[:512] != poison, GRACE), "a read landed in lost memory"
-    assert ask.destroy_group(queues.device, queues.group.id) == ask.OK
-    assert standin_gpu.counters()[1:3] == before[1:3], "pins or DMA mappings are left"
+    landed = happens(lambda: memory.view[:512] != poison, GRACE)
+    expect.that("a read into memory that the GPU took back", not landed, "no DMA", "its data land")
+    expect.accepted(ask.destroy_group(queues.device, queues.group.id), "DESTROY after a take-back")
+    expect.equal("pins and DMA mappings after that", standin_gpu.counters()[1:3], before[1:3])
     serves_io(queues.device)
 
 
@@ -71,7 +82,7 @@ def test_take_back_racing_unmap_and_close_releases_once(backend, standin_gpu, no
     before = standin_gpu.counters()
     for turn in range(16):
         with standin_gpu.allocate() as memory, node.open() as device:
-            assert ask.map_device(device, memory.address) == ask.OK
+            expect.accepted(ask.map_device(device, memory.address))
             release = (
                 device.close if turn % 2 else partial(ask.unmap_device, device, memory.address)
             )
@@ -81,16 +92,16 @@ def test_take_back_racing_unmap_and_close_releases_once(backend, standin_gpu, no
                 second()
             else:
                 together(first, second)
-    after = standin_gpu.counters()
-    assert after._replace(take_backs=0) == before._replace(take_backs=0)
+    expect_counters(standin_gpu, before, "take-backs that raced an UNMAP or a close")
 
 
 @pytest.mark.hazard
 def test_gpu_driver_cannot_be_unloaded_under_snvme(standin_driver, snvme):
     if snvme.parameter("peer_memory") == "none":
         pytest.skip("snvme was loaded with peer_memory=none")
-    assert run(["rmmod", standin.MODULE], timeout=60, check=False).returncode
-    assert os.path.exists(standin.PATH)
+    run(["rmmod", standin.MODULE], timeout=60, check=False)
+    kept = os.path.exists(standin.PATH)
+    expect.that("rmmod of the GPU driver while snvme is loaded", kept, "a refusal", "it unloaded")
 
 
 @pytest.mark.hazard
@@ -102,7 +113,10 @@ def test_absent_backend_fails_the_load_with_a_message(standin_driver, snvme, ker
         said = len(kernel_log.lines())
         if ask.outcome(partial(snvme.load, **choice)) == ask.OK:
             snvme.unload()  # or the next test would meet a module that knows of no GPU
-            assert not choice, f"snvme loaded with {choice}, and that driver is absent"
+            expect.that(
+                f"loading with {choice} and no such driver", not choice, "a refusal", "success"
+            )
             pytest.skip("this snvme cannot be asked for a backend, and loads without one")
-        assert not os.path.exists(abi.CONTROL_PATH)
-        assert kernel_log.lines()[said:], "the kernel log does not say why"
+        left = os.path.exists(abi.CONTROL_PATH)
+        expect.that("a load that failed", not left, "no node", abi.CONTROL_PATH)
+        expect.that("a load that failed", kernel_log.lines()[said:], "its cause logged", "nothing")

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tutti_native.errors import DATA_CORRUPTION
+from tutti_native.errors import DATA_CORRUPTION, QualError
 
+from ...safe.conformance import expect
 from ...safe.conformance.holding import defect
 from ..conformance.probes import new_queues
 from .placement import SIZE, moves_data, placed_queue
@@ -24,7 +25,21 @@ def test_device_memory_is_mapped_only_for_the_controller_that_asked(
     devices = [drive.open() for drive in drives(2)]
     before = standin_gpu.counters().dma_mappings
     with devices[0].map_device(standin_gpu.allocate().address, 1):
-        assert standin_gpu.counters().dma_mappings == before + 1
+        made = standin_gpu.counters().dma_mappings - before
+    expect.equal("the controllers that one device MAP was mapped for", made, 1)
+
+
+@pytest.mark.hazard
+def test_removing_another_node_leaks_no_dma_mapping(standin_gpu, peer_backend, drives):
+    peer_backend("nvidia")  # the other interface makes no DMA mappings
+    drive, other = drives(2)
+    drive.node.ensure()
+    other.renew_node()  # so that it is the newer node, whichever test ran before
+    memory, before = standin_gpu.allocate(), standin_gpu.left_mapped()
+    with drive.open().map_device(memory.address, 1):
+        other.raw_remove()
+    what = "DMA mappings never unmapped, after a MAP, another node's REMOVE and an UNMAP"
+    expect.equal(what, standin_gpu.left_mapped() - before, 0)
 
 
 @pytest.mark.hazard
@@ -34,13 +49,22 @@ def test_device_memory_is_mapped_only_for_the_controller_that_asked(
 def test_each_controller_gets_its_own_bus_addresses(
     standin_gpu, peer_backend, drives, bdf, backend
 ):
-    assert (bdf.sysfs / "iommu_group").exists(), "this guest kernel does not drive the IOMMU"
+    behind = (bdf.sysfs / "iommu_group").exists()
+    expect.that(f"looking up {bdf}", behind, "an IOMMU group", "a kernel that drives no IOMMU")
     peer_backend(backend)
     first, second = drives(2)
-    with new_queues(first.bound()) as one, new_queues(second.bound()) as other:
+    with new_queues(first.bound(depth=64)) as one, new_queues(second.bound(depth=64)) as other:
         # Two address spaces that were used alike would hand out the same addresses.
         other.allocate(8 * SIZE)
         memory = standin_gpu.allocate(SIZE)
-        for queues in (one, other):
+        for drive, queues in ((first, one), (second, other)):
+            io = placed_queue(standin_gpu, queues, "host", "host")
+            moves_data(queues, io, queues.allocate(SIZE))  # the same queue with host memory
             with queues.device.map_device(memory.address, memory.pages) as data:
-                moves_data(queues, placed_queue(standin_gpu, queues, "host", "host"), data)
+                try:
+                    moves_data(queues, io, data)
+                except QualError as error:
+                    raise expect.MismatchError(
+                        f"DMA by {drive.bdf} to the device addresses that its node gave, with "
+                        f"another controller bound: expected the data to arrive, saw {error}"
+                    ) from None

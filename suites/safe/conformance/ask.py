@@ -12,6 +12,18 @@ from tutti_native.snvme.raw import Node
 OK = "0"
 
 
+class Answer(str):
+    """An answer that knows which call it is to."""
+
+    call: str
+
+    @classmethod
+    def to(cls, call: str, text: str) -> "Answer":
+        answer = cls(text)
+        answer.call = call
+        return answer
+
+
 def refused(answer: str) -> bool:
     """Whether a call failed properly, with -1 and an errno, whichever one."""
     return answer.startswith("E")
@@ -27,7 +39,8 @@ def outcome(call: Callable[..., object], *arguments: object) -> str:
 
 
 def send(node: Node, number: int, argument: abi.Struct | int | None) -> str:
-    return str(node.ioctl(number, argument))
+    name = getattr(number, "name", f"ioctl {number:#x}")
+    return Answer.to(f"{name} on {node.path}", str(node.ioctl(number, argument)))
 
 
 @contextmanager

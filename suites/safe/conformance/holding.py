@@ -12,8 +12,7 @@ from tutti_native.snvme import HOST_PAGE, HostBuffer
 
 Keep = Callable[[Resource], Any]
 
-# On a real drive a kernel defect stops the riskier rungs. A wrong answer that leaves the drive and
-# the kernel sound is only a broken rule, even where it is a known defect.
+# A wrong answer that leaves the drive and the kernel sound is only a broken rule.
 abi_rule = pytest.mark.category(ABI_MISMATCH)
 defect = pytest.mark.category(KERNEL_DEFECT)
 
