@@ -22,6 +22,7 @@ _NVME_CLASS = 0x010802
 _GPU_BASE_CLASSES = (0x03, 0x12)  # display controller; processing accelerator
 _QEMU_DRIVES = ((0x1B36, 0x0010), (0x8086, 0x5845))
 _IVSHMEM = (0x1AF4, 0x1110)
+_NVSWITCH = (0x10DE, 0x0680)  # its vendor, and the class of an `other bridge`
 _HOST_BRIDGE = re.compile(r"pci[0-9a-f]{4,}:[0-9a-f]{2}")
 _FUNCTION = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
@@ -87,6 +88,25 @@ class Function:
         return _GPU_KINDS.get(self._ids[0] or 0) if self._class >> 16 in _GPU_BASE_CLASSES else None
 
     @property
+    def is_nvswitch(self) -> bool:
+        return (self._ids[0], self._class >> 8) == _NVSWITCH
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it has fallen off the bus. A sound virtual function has all ones as its ids."""
+        try:
+            with open(f"{self.path}/config", "rb", buffering=0) as config:
+                return config.read(12) == b"\xff" * 12
+        except OSError:
+            return False
+
+    @property
+    def largest_bar(self) -> int | None:
+        """In bytes. On a GPU, this is the window through which other devices reach its memory."""
+        rows = [row.split() for row in (read_text(self.path / "resource") or "").splitlines()[:6]]
+        return max((int(end, 16) - int(start, 16) + 1 for start, end, _ in rows), default=None)
+
+    @property
     def is_emulated(self) -> bool:
         return self._ids == _IVSHMEM or self._ids in _QEMU_DRIVES
 
@@ -129,6 +149,11 @@ class Function:
             above.insert(0, Function(path))
         return tuple(above)
 
+    @property
+    def link_ends(self) -> tuple["Function", ...]:
+        """The lower end of each link on its way up, which is every second function."""
+        return tuple(end for end in (*self.bridges, self)[::-2] if end == self or end.bridges)
+
     def link(self, which: str) -> Link | None:
         """`which` is `current` or `max`."""
         speed = re.match(r"[0-9]+(\.[0-9]+)?", read_text(self.path / f"{which}_link_speed") or "")
@@ -161,6 +186,7 @@ class Fabric:
     drives: tuple[Function, ...]
     gpus: tuple[Function, ...]
     is_one_node: bool
+    nvswitches: tuple[Function, ...] = ()
 
     @classmethod
     def scan(cls, machine: Machine) -> "Fabric":
@@ -177,6 +203,7 @@ class Fabric:
             tuple(function for function in functions if function.gpu_kind),
             read_text(machine / "sys/devices/system/node/online") == "0"
             or machine.kernel_option("NUMA") is False,
+            tuple(function for function in functions if function.is_nvswitch),
         )
 
     def gpu_index(self, gpu: Function) -> int:

@@ -92,7 +92,7 @@ def _unsettled(drive: Drive) -> Iterator[Use]:
     if drive.state != "live":
         yield Use(UNKNOWN, name, f"has a controller in the state {drive.state}, not live", cure)
     elif not drive.namespaces and not drive.unresolved:
-        yield Use(UNKNOWN, name, "shows no namespace", "Create and attach one")
+        yield Use(UNKNOWN, name, "shows no namespace", f"Run `tutti-qual doctor --tgt {name}`")
     for disk in drive.unresolved:
         yield Use(UNKNOWN, disk, "leads to no disk that can be examined", cure)
 

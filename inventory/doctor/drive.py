@@ -1,35 +1,35 @@
-"""Whether each drive is there, has its driver, and has queues to spare for user space."""
+"""Whether each drive is there, has its driver and usable namespaces, and has queues to spare."""
 
 import errno
-import fcntl
 import os
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from tutti_qual.inventory.doctor.finding import Finding, Scope, ok, problem, unknown, warning
+from tutti_native.nvme.admin import Controller
+from tutti_native.nvme.status import NvmeError
+from tutti_qual.inventory.doctor.finding import (
+    Finding,
+    Scope,
+    Status,
+    ok,
+    problem,
+    silent,
+    unknown,
+    warning,
+)
 from tutti_qual.inventory.fabric import Function
-from tutti_qual.inventory.machine import read_text
+from tutti_qual.inventory.machine import list_names, read_int, read_text
 
 _TUTTI_DEFAULT_CAP = 36
 _CAP = "SNVME_TEST_KERNEL_IOQ_CAP"
 
-# NVME_IOCTL_ADMIN_CMD and struct nvme_passthru_cmd (opcode, cdw10, timeout_ms, result), from
-# linux/nvme_ioctl.h.
-_ADMIN_IOCTL = 0xC0484E41
-_PASSTHRU = struct.Struct("=B39xI20xII")
-_GET_FEATURES, _NUMBER_OF_QUEUES = 0x0A, 0x07
-
 
 def queue_grant(node: Path) -> int:
     """How many I/O queue pairs the controller allows. Get Features changes nothing."""
-    # A timeout of 0 leaves the driver's own in force; a shorter one could reset a busy drive.
-    command = bytearray(_PASSTHRU.pack(_GET_FEATURES, _NUMBER_OF_QUEUES, 0, 0))
-    with open(node, "rb", buffering=0) as controller:
-        if status := fcntl.ioctl(controller, _ADMIN_IOCTL, command):
-            raise OSError(errno.EIO, f"NVMe status {status:#x}")
-    result: int = _PASSTHRU.unpack(command)[-1]
-    return min(result & 0xFFFF, result >> 16) + 1
+    try:
+        return Controller(node, timeout_ms=0).granted_queues()
+    except NvmeError as error:
+        raise OSError(errno.EIO, str(error)) from None
 
 
 def binding(scope: Scope) -> Iterator[Finding]:
@@ -41,11 +41,17 @@ def binding(scope: Scope) -> Iterator[Finding]:
             )
     if not scope.drives and not scope.host.targets:
         yield problem("no NVMe drive is on the PCI buses", "fit one, or use `--vm`")
-    yield from map(_binding, scope.drives)
+    for drive in scope.drives:
+        found = _binding(drive)
+        yield found
+        if found.status is Status.OK:
+            yield from _namespaces(scope, drive)
 
 
 def _binding(drive: Function) -> Finding:
     name = "this emulated drive" if drive.is_emulated else "it"
+    if drive.is_silent:
+        return silent(drive)
     if drive.driver is None:
         return problem(
             f"{name} has no driver, as after a killed run", f"`tutti-qual recover {drive}`", drive
@@ -66,6 +72,37 @@ def _binding(drive: Function) -> Finding:
 
 def _state(drive: Function) -> str | None:
     return read_text(drive.controller / "state") if drive.controller else None
+
+
+def _namespaces(scope: Scope, drive: Function) -> Iterator[Finding]:
+    assert drive.controller is not None
+    disks = {read_int(file) or 0: file.parent for file in drive.controller.glob("nvme*/nsid")}
+    controller = Controller(scope.machine / f"dev/{drive.controller.name}", timeout_ms=0)
+    try:
+        active = controller.active_namespaces()
+        metadata = {nsid: controller.namespace(nsid).metadata_size for nsid in sorted(active)}
+    except (OSError, NvmeError):
+        metadata = {nsid: read_int(disks[nsid] / "metadata_bytes") or 0 for nsid in sorted(disks)}
+    if not metadata and list_names(scope.machine / "sys/block") is not None:
+        cure = "as root, look for one with `nvme list-ns --all`; attach it, or create one"
+        yield problem("it shows no namespace and no disk", cure, f"{drive} namespaces")
+    for nsid, size in metadata.items():
+        subject = f"{drive} namespace {nsid}"
+        if size:
+            # The tests use the first namespace.
+            yield (problem if nsid == min(metadata) else warning)(
+                f"namespace {nsid} is formatted with {size} bytes of metadata or protection "
+                "information in each block, and snvme cannot serve such a format",
+                "if nobody needs its data, choose a plain format with `nvme format --lbaf`",
+                subject,
+            )
+        elif nsid not in disks:
+            yield problem(
+                f"namespace {nsid} exists and may hold data, but the kernel gave it no disk",
+                "look for `duplicate IDs` or another cause in `dmesg`. Drives that share an "
+                "identifier need a firmware update or a newer kernel",
+                subject,
+            )
 
 
 def queue_cap(scope: Scope) -> Iterator[Finding]:

@@ -46,6 +46,14 @@ def problem(text: str, cure: str, subject: object = "") -> Finding:
     return Finding(Status.PROBLEM, text, cure, str(subject))
 
 
+def silent(device: Function) -> Finding:
+    return problem(
+        f"{device} no longer answers: its configuration space reads as all ones",
+        "look for the cause in `dmesg`, check its power, cooling and seating, and restart the host",
+        device,
+    )
+
+
 @dataclass(frozen=True)
 class Scope:
     """The machine to examine, and what is to run on it."""

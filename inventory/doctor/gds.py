@@ -35,5 +35,6 @@ def _finding(found: Precondition, subject: str, host: Host) -> Finding:
     if found.met is None:
         return unknown(found.text, found.cure, subject)
     # Without udev's entry no read works at all, so accepting bounced ones does not help.
-    fails_a_run = host.gds_dir and (found.name == "udev" or not host.gds_accept_compat)
+    matters = found.name == "udev" or not host.gds_accept_compat
+    fails_a_run = host.gds_dir and matters and found.is_certain
     return (problem if fails_a_run else warning)(found.text, found.cure, subject)

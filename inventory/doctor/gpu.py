@@ -5,11 +5,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tutti_native.accel.vendors import VENDORS
-from tutti_qual.inventory.doctor.finding import Finding, Scope, ok, problem, unknown, warning
-from tutti_qual.inventory.fabric import STAND_IN, GpuKind
-from tutti_qual.inventory.machine import Machine, list_names, read_bytes, read_text
+from tutti_qual.inventory.doctor.finding import (
+    Finding,
+    Scope,
+    ok,
+    problem,
+    silent,
+    unknown,
+    warning,
+)
+from tutti_qual.inventory.fabric import STAND_IN, Function, GpuKind
+from tutti_qual.inventory.machine import Machine, list_names, read_bytes, read_int, read_text
 
 _GPL_ONLY_SINCE = (6, 6)
+# The update of each older series from which __symbol_get refuses other symbols too.
+_GPL_ONLY_UPDATES = {(5, 4): 257, (5, 10): 195, (5, 15): 131, (6, 1): 52, (6, 4): 15, (6, 5): 2}
+_SMALL_BAR = 8 << 30  # below the memory of any GPU that is sold for this work
 _DRIVER_NODES = ("dev/nvidiactl", "dev/kfd", "dev/mxcd")
 
 
@@ -34,9 +45,12 @@ def driver(scope: Scope) -> Iterator[Finding]:
         kind, bound = gpu.gpu_kind, gpu.driver
         assert kind is not None
         name = f"{kind.name} GPU" + (" (emulated)" if gpu.is_emulated else "")
-        if gpu.has_gpu_driver:
+        if gpu.is_silent:
+            yield silent(gpu)
+        elif gpu.has_gpu_driver:
             version = read_text(gpu.path / "driver/module/version") or "of no stated version"
             yield ok(f"this {name} is driven by {bound} {version}", gpu)
+            yield from _window(gpu)
         else:
             unbind = f"unbind {bound}, then " if bound else ""
             # A spare GPU, or a CPU's built-in one, is no obstacle while another works.
@@ -45,6 +59,39 @@ def driver(scope: Scope) -> Iterator[Finding]:
                 f"{unbind}install and load the {kind.driver} driver",
                 gpu,
             )
+    if scope.fabric.nvswitches:
+        yield _fabric_manager(scope)
+
+
+def _window(gpu: Function) -> Iterator[Finding]:
+    size = gpu.largest_bar
+    enough = min(read_int(gpu.path / "mem_info_vram_total") or _SMALL_BAR, _SMALL_BAR)
+    if size is not None and size < enough and not gpu.is_emulated:
+        yield warning(
+            f"its largest BAR has {size >> 20} MiB, and drives can reach no more of its memory "
+            "than that at a time",
+            "turn on Above 4G Decoding and Resizable BAR in the firmware. Some NVIDIA cards also "
+            "need NVreg_EnableResizableBar=1, or their compute display mode",
+            f"{gpu} BAR",
+        )
+
+
+def _fabric_manager(scope: Scope) -> Finding:
+    machine, subject = scope.machine, "Fabric Manager"
+    switches = f"{len(scope.fabric.nvswitches)} NVSwitches"
+    for pid in filter(str.isdigit, list_names(machine / "proc") or []):
+        # The kernel keeps 15 characters of a name. A process that has ended has no command line.
+        named = read_text(machine / f"proc/{pid}/comm") == "nv-fabricmanager"[:15]
+        if named and read_bytes(machine / f"proc/{pid}/cmdline") != b"":
+            return ok(f"it is running, for {switches}", subject)
+    sees_the_host = read_text(machine / "proc/1/comm") in ("systemd", "init")
+    return (problem if sees_the_host else warning)(
+        f"the host has {switches}, and no Fabric Manager "
+        f"{'is running' if sees_the_host else 'can be seen from this container'}; "
+        "without it CUDA fails to start with error 802",
+        "install the release that matches the driver, and `systemctl start nvidia-fabricmanager`",
+        subject,
+    )
 
 
 def peer_memory(scope: Scope) -> Iterator[Finding]:
@@ -56,6 +103,23 @@ def peer_memory(scope: Scope) -> Iterator[Finding]:
             yield _symbols(scope.machine, table, kind, name)
         else:
             yield unknown("/proc/kallsyms cannot be read", "run as root on the host", name)
+    parameters = read_text(scope.machine / "proc/driver/nvidia/params") or ""
+    if re.search(r'^CoherentGPUMemoryMode: "?driver', parameters, re.M):
+        yield problem(
+            "the driver manages the GPU's memory (CDMM), where its peer-memory calls do not work",
+            "load it with NVreg_CoherentGPUMemoryMode=numa",
+            "memory mode",
+        )
+
+
+def _refuses_plain_exports(machine: Machine) -> bool:
+    """Debian and Ubuntu give the update's number only outside the release's name."""
+    files = ("proc/version", "proc/version_signature")
+    text = " ".join([machine.release, *(read_text(machine / name) or "" for name in files)])
+    major, minor = map(int, re.findall(r"\d+", machine.release)[:2])
+    update = max(map(int, re.findall(rf"(?<![\d.]){major}\.{minor}\.(\d+)", text)), default=0)
+    first = _GPL_ONLY_UPDATES.get((major, minor), update + 1)
+    return (major, minor) >= _GPL_ONLY_SINCE or update >= first
 
 
 def _symbols(machine: Machine, table: bytes, kind: GpuKind, name: str) -> Finding:
@@ -79,8 +143,7 @@ def _symbols(machine: Machine, table: bytes, kind: GpuKind, name: str) -> Findin
         )
     module = found[0].module
     if any(export.is_gpl is False for export in found):
-        series = tuple(int(part) for part in re.findall(r"\d+", machine.release)[:2])
-        return (problem if series >= _GPL_ONLY_SINCE else warning)(
+        return (problem if _refuses_plain_exports(machine) else warning)(
             f"{module} exports its symbols without the GPL mark; from Linux 6.6, and in updates "
             "of older series, snvme cannot look those up",
             "use a driver that has EXPORT_SYMBOL_GPL: for NVIDIA, the open kernel modules",

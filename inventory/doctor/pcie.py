@@ -3,7 +3,15 @@
 import os
 from collections.abc import Iterator
 
-from tutti_qual.inventory.doctor.finding import Finding, Scope, ok, problem, unknown, warning
+from tutti_qual.inventory.doctor.finding import (
+    Finding,
+    Scope,
+    ok,
+    problem,
+    silent,
+    unknown,
+    warning,
+)
 from tutti_qual.inventory.fabric import ACS_REDIRECTS, Function, Link
 from tutti_qual.inventory.machine import read_text
 from tutti_qual.inventory.topology import Distance, route
@@ -69,18 +77,18 @@ def _acs(bridge: Function, in_switch: bool) -> Finding | None:
 
 
 def links(scope: Scope) -> Iterator[Finding]:
-    # Going up from a device, every second function is the lower end of a link.
     lower_ends: dict[Function, bool] = {}  # whether only GPUs are below it
     for device in scope.drives + scope.fabric.gpus:
-        for end in (*device.bridges, device)[::-2]:
-            if end == device or end.bridges:
-                lower_ends.setdefault(end, not device.is_drive)
+        for end in device.link_ends:
+            lower_ends.setdefault(end, not device.is_drive)
     for end, may_idle in lower_ends.items():
         yield _link(end, may_idle)
 
 
 def _link(end: Function, may_idle: bool) -> Finding:
     now, best = end.link("current"), end.link("max")
+    if end.is_silent:
+        return silent(end)
     if now is None or best is None:
         return unknown("it reports no link speed or width", f"see `lspci -vv -s {end}`", end)
     if now.speed >= best.speed and now.width >= best.width:

@@ -8,21 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tutti_native.gds import gpu_drivers, volumes
 from tutti_native.gds.flavours import ALIGNMENT, FLAVOURS
+from tutti_native.gds.precondition import Precondition as Precondition
+from tutti_native.gds.precondition import read
 
 _LOCAL = ("ext4", "xfs")
-_REMOTE = ("nfs", "nfs4", "lustre", "wekafs", "gpfs", "beegfs")  # cuFile only
+# cuFile only, each with the module that must register with nvidia-fs.
+_REMOTE = {
+    "nfs": "rpcrdma",
+    "nfs4": "rpcrdma",
+    "lustre": "lnet",
+    "wekafs": "wekafsio",
+    "gpfs": "mmfslinux",
+    "beegfs": "beegfs",
+}
 _P2PDMA_KERNEL = (6, 2)
-
-
-class Precondition(NamedTuple):
-    name: str
-    met: bool | None  # None: it could not be read
-    text: str
-    cure: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.text}" + (f" ({self.cure})" if self.met is not True else "")
 
 
 class Mount(NamedTuple):
@@ -40,43 +41,59 @@ class Survey:
     root: Path = Path("/")
 
     def _read(self, relative: str | Path) -> str | None:
-        try:
-            return os.fsdecode((self.root / relative).read_bytes())
-        except OSError:
-            return None
+        return read(self.root / relative)
 
     def all(self, folder: Path | None) -> list[Precondition]:
         """Empty for a library whose needs are not known."""
         if self.profile not in ("cuda", "hip"):
             return []
-        return [*self._kernel(), *self._settings(), *(self._storage(folder) if folder else ())]
+        mount = self.mount_of(folder) if folder else None
+        kernel = list(self._kernel(mount))
+        by_nvidia_fs = any(each.name == "nvidia-fs" and each.met for each in kernel)
+        storage = self._storage(folder, mount, by_nvidia_fs) if folder else ()
+        return [*kernel, *self._settings(), *storage]
 
-    def _kernel(self) -> Iterator[Precondition]:
+    def _kernel(self, mount: Mount | None) -> Iterator[Precondition]:
         p2pdma = self._p2pdma()
         if self.profile == "hip":
-            yield from (p2pdma, self._amdgpu())
+            amdgpu = self._amdgpu()
+            yield from (p2pdma, amdgpu, *gpu_drivers.amd_functions(self.root, bool(amdgpu.met)))
             return
-        loaded = (self.root / "sys/module/nvidia_fs").is_dir()
-        text = f"the module is {'loaded' if loaded else 'not loaded'}"
-        module = Precondition("nvidia-fs", loaded, text, "load nvidia_fs, or set up P2PDMA")
+        module = gpu_drivers.nvidia_fs(self.root, self._storage_modules(mount))
         # Either will do.
         yield from [each for each in (module, p2pdma) if each.met] or (module, p2pdma)
+        if p2pdma.met and not module.met:
+            yield from gpu_drivers.uncached_bar1(self.root)
+
+    def _storage_modules(self, mount: Mount | None) -> set[str]:
+        """The drivers below the mount, by the names under which they register with nvidia-fs."""
+        if mount and mount.type in _REMOTE:
+            return {_REMOTE[mount.type]}
+        disks = volumes.disks(self.root / "sys/dev/block" / mount.number) if mount else []
+        return {"nvme_rdma" if volumes.fabric(disk) else "nvme" for disk in disks} or {"nvme"}
 
     def _p2pdma(self) -> Precondition:
         release = (self._read("proc/sys/kernel/osrelease") or "").strip()
         symbols = self._read("proc/kallsyms")
         series = tuple(map(int, re.findall(r"\d+", release)[:2]))
-        if self.profile == "cuda" and series and series < _P2PDMA_KERNEL:
-            return Precondition("P2PDMA", False, f"Linux {release} is too old", "boot 6.2 or later")
+        # This came with the mapping of peer memory into processes, also where that is backported.
+        is_recent = not series or series >= _P2PDMA_KERNEL or " p2pdma_pgmap_ops" in (symbols or "")
         if not symbols:
             return Precondition("P2PDMA", None, "/proc/kallsyms cannot be read", "run as root")
-        if " pci_p2pdma_add_resource" not in symbols:
+        if self.profile == "cuda" and not is_recent:
+            text = f"Linux {release} is too old, and has no backport of it"
+            return Precondition("P2PDMA", False, text, "boot 6.2 or later")
+        if not re.search(" (pci_p2pdma_add_resource|p2pdma_pgmap_ops)", symbols):
             cure = "boot a kernel with CONFIG_PCI_P2PDMA=y"
             return Precondition("P2PDMA", False, "the kernel was built without it", cure)
-        if self.profile == "cuda" and not self._setting("USE_PCIP2PDMA", "use_pci_p2pdma"):
+        if self.profile == "cuda" and not self._wants_p2pdma():
             cure = "set properties.use_pci_p2pdma in cufile.json"
             return Precondition("P2PDMA", False, "cuFile is not set to use it", cure)
-        return Precondition("P2PDMA", True, "the kernel has it")
+        lack = gpu_drivers.static_bar1(self.root) if self.profile == "cuda" else None
+        return lack or Precondition("P2PDMA", True, "the kernel has it")
+
+    def _wants_p2pdma(self) -> bool:
+        return self.profile == "cuda" and self._setting("USE_PCIP2PDMA", "use_pci_p2pdma")
 
     def _amdgpu(self) -> Precondition:
         symbols = self._read("proc/kallsyms")
@@ -113,8 +130,10 @@ class Survey:
                 found = Mount(point, before[2], after[0], tuple(after[2].split(",")))
         return found
 
-    def _storage(self, folder: Path) -> Iterator[Precondition]:
-        if not (mount := self.mount_of(folder)):
+    def _storage(
+        self, folder: Path, mount: Mount | None, by_nvidia_fs: bool
+    ) -> Iterator[Precondition]:
+        if not mount:
             yield Precondition("filesystem", None, f"no mount holds {folder}", "mount /proc")
             return
         is_remote = self.profile == "cuda" and mount.type in _REMOTE
@@ -123,7 +142,7 @@ class Survey:
         if mount.type == "ext4":
             yield self._journal(mount)
         if mount.type in _LOCAL:
-            yield from self._drives(mount)
+            yield from self._drives(mount, by_nvidia_fs)
             if self.profile == "cuda":
                 yield self._udev(mount)
 
@@ -141,26 +160,20 @@ class Survey:
         cure = "without it cuFile registers no file: run udev, or give a container /run/udev"
         return Precondition("udev", met, text, cure)
 
-    def _disks(self, device: Path) -> list[Path]:
-        """The whole disks under a partition, or under a device-mapper or MD volume."""
-        device = device.resolve()
-        if (device / "partition").exists():
-            device = device.parent
-        below = sorted(device.glob("slaves/*"))
-        return [disk for each in below for disk in self._disks(each)] or [device]
-
-    def _drives(self, mount: Mount) -> Iterator[Precondition]:
+    def _drives(self, mount: Mount, by_nvidia_fs: bool) -> Iterator[Precondition]:
         device = self.root / "sys/dev/block" / mount.number
         if not device.exists():
             text = f"sysfs does not show device {mount.number}"
             yield Precondition("drive", None, text, "run outside the sandbox")
             return
-        name, disks = device.resolve().name, self._disks(device)
+        name, disks = device.resolve().name, volumes.disks(device)
         names = ", ".join(disk.name for disk in disks)
         text = f"{mount.point} is on {name}" + f", over {names}" * (name != names)
         if not all(disk.name.startswith("nvme") for disk in disks):
             yield Precondition("drive", False, f"{text}, not on NVMe", "use an NVMe drive")
-        elif self.profile == "cuda" and (self.root / "sys/module/nvidia_fs").is_dir():
+        elif obstacle := volumes.obstacle(device, self.profile, self._wants_p2pdma()):
+            yield obstacle._replace(text=f"{text}, {obstacle.text}")
+        elif by_nvidia_fs:
             yield Precondition("drive", True, text)
         elif any("nvme-subsystem" in disk.parts for disk in disks):
             cure = "P2PDMA excludes it: boot with nvme_core.multipath=N"
