@@ -6,6 +6,7 @@ import os
 import struct
 from typing import NamedTuple
 
+from tutti_native import traffic
 from tutti_native.errors import QualError
 from tutti_native.nvme import pattern
 from tutti_native.resource import Resource
@@ -54,6 +55,7 @@ class DirectFile(Resource):
         pattern.check(self.read(lba, blocks), lba, self.block_size, write, f"read of {self.path}")
 
     def _whole(self, moved: int, wanted: int, lba: int) -> None:
+        traffic.add(moved)
         if moved != wanted:
             raise QualError(f"{self.path} moved {moved} of {wanted} bytes at block {lba}")
 

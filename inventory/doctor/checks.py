@@ -5,6 +5,7 @@ from collections.abc import Collection
 from tutti_qual.inventory.doctor import drive, gds, gpu, kernel, module, pcie
 from tutti_qual.inventory.doctor.finding import Check, Finding, Scope, unknown
 
+STOPPED = "the check stopped"
 CHECKS: dict[str, Check] = {
     "privileges": kernel.privileges,
     "bare metal": kernel.bare_metal,
@@ -37,7 +38,7 @@ def examine(scope: Scope, leave_out: Collection[str] = ()) -> list[tuple[str, Fi
                 findings.append((name, finding))
         except Exception as error:  # one odd file must not hide the other findings, or stop a run
             reason = f"{type(error).__name__}: {error}".rstrip(".")
-            findings.append((name, unknown(f"the check stopped: {reason}", "check it by hand")))
+            findings.append((name, unknown(f"{STOPPED}: {reason}", "check it by hand")))
     return findings
 
 

@@ -6,12 +6,15 @@ import os
 import sys
 from dataclasses import asdict
 
+from tutti_native.accel._accel import ffi
 from tutti_native.accel.accelerator import Accelerator
 from tutti_native.accel.detect import Found, Probe
 from tutti_native.accel.library import MissingLibraryError
 from tutti_native.accel.runtime import AccelError, Runtime
 from tutti_native.accel.vendors import Vendor, vendor_named
-from tutti_native.errors import QualError
+from tutti_native.errors import QualError, SetupError
+
+_OLD_OR_NO_DRIVER = 35
 
 
 def _foreign_maker(accel: Accelerator) -> int | None:
@@ -23,12 +26,25 @@ def _foreign_maker(accel: Accelerator) -> int | None:
     return None
 
 
+def _has_driver(runtime: Runtime) -> bool:
+    version, call = ffi.new("int *"), f"{runtime.vendor.prefix}DriverGetVersion"
+    with contextlib.suppress(SetupError):
+        runtime.library.function(call, "int *")(version)
+    try:
+        return bool(version[0] or runtime.driver)
+    except SetupError:
+        return False
+
+
 def _list_devices(runtime: Runtime) -> Probe:
     name = runtime.vendor.name
     try:
         count = runtime.device_count()
     except AccelError as error:
         usual = runtime.vendor.no_gpu_errors
+        if error.code == _OLD_OR_NO_DRIVER and usual and _has_driver(runtime):
+            cure = "Update the driver, or use an older runtime"
+            return Probe(name, problem=f"{error}. {cure}", broken=True)
         return Probe(name, problem=str(error), broken=bool(usual) and error.code not in usual)
     devices = []
     for index in range(count):

@@ -9,8 +9,8 @@ from tutti_native.gds.precondition import Precondition, read
 
 _STATIC_BAR1, _UNCACHED = "RMForceStaticBar1", "RmForceDisableIomapWC"
 _REGISTRY_CURE = f'load nvidia with NVreg_RegistryDwords="{_STATIC_BAR1}=1;{_UNCACHED}=1;"'
-# Instinct MI100, MI200, MI300X, MI308X, MI325X, MI300X HF, MI350X and MI355X.
-_AMD_VIRTUAL_IDS = (0x7390, 0x7410, 0x74B5, 0x74B6, 0x74B9, 0x74BD, 0x75B0, 0x75B3)
+# Instinct MI200, MI300X, MI308X, MI325X, MI300X HF, MI350X and MI355X.
+_AMD_VIRTUAL_IDS = (0x7410, 0x74B5, 0x74B6, 0x74B9, 0x74BD, 0x75B0, 0x75B3)
 _KFD_DIRECT_STORAGE = 0x40
 
 

@@ -4,6 +4,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from tutti_native import traffic
 from tutti_native.accel import VENDORS, Buffer
 from tutti_native.accel.library import Library, find_library
 from tutti_native.errors import SetupError
@@ -79,6 +80,7 @@ class GdsLibrary:
         """The bytes that a transfer moved. Raises GdsError if `result` is no count."""
         if result < 0:
             raise results.result_error(self.flavour, self.version, what, result, errno)
+        traffic.add(result)
         return result
 
     def _version(self) -> Version:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
+from tutti_native import traffic
 from tutti_native.errors import QualError
 from tutti_native.nvme import commands, pattern
 from tutti_native.nvme._nvme import ffi, lib
@@ -169,6 +170,7 @@ def run(
         schedule.until = _FOREVER if seconds is None else schedule.count_from + int(seconds * 1e9)
 
     _in_threads(lanes, schedule, threading.Barrier(len(lanes), begin, timeout + 60))
+    traffic.add(sum(stream.struct.bytes for stream in streams))
     for error in [stream.error(timeout) for stream in streams]:
         if error:
             raise error

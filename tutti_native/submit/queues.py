@@ -4,6 +4,7 @@ import array
 from contextlib import ExitStack
 from typing import Any
 
+from tutti_native import traffic
 from tutti_native.accel import Buffer, Event, Stream
 from tutti_native.accel.streams import WAIT_SECONDS
 from tutti_native.errors import SetupError
@@ -130,6 +131,7 @@ class Queues(Resource):
             queues_per_drive=len(using),
             in_flight=min(in_flight, MAX_IN_FLIGHT),
         )
+        traffic.add(batch.size * passes)
         for earlier in {self._newest[index] for index in using}:
             if earlier:
                 stream.wait(earlier)

@@ -27,6 +27,8 @@ int NAME(GetDeviceCount)(int *count)
 		sleep(60);
 	if (fault("driver-mismatch"))
 		return 803;
+	if (fault("old-driver"))
+		return 35;
 	if (fault("chatter"))
 		puts("a banner on standard output");
 	*count = devices();
