@@ -12,6 +12,8 @@ hosts:
 
   # Each drive has its own translation, so a bus address is good for one of them only.
   iommu:
+    waivers:
+      doctor::iommu: this profile translates on purpose
     vm:
       iommu: true
       drives:

@@ -8,7 +8,7 @@ from tutti_qual.inventory.doctor.finding import Finding
 
 
 class Use(Enum):
-    """What a test does with a host, and the checks that bear on that. A VM's being one never does."""
+    """What a test does with a host, and the checks that bear on that."""
 
     DRIVE = ("drive", "IOMMU", "PCIe link")
     MODULE = (

@@ -69,7 +69,10 @@ class FunctionWatch:
     def changes(self) -> Iterator[str]:
         """What has become worse. Each change is told once."""
         function = self.function
-        was_lost, self._is_lost = self._is_lost, function.is_silent or not os.path.isdir(function.path)
+        was_lost, self._is_lost = (
+            self._is_lost,
+            function.is_silent or not os.path.isdir(function.path),
+        )
         if self._is_lost and not was_lost:
             yield f"{function} has fallen off the bus"
         if self._is_lost or not self.link:

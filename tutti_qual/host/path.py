@@ -65,7 +65,9 @@ class PathWatch(Resource):
         ends = device.link_ends
         for function in links.chain_of(device):
             if str(function) not in self.functions:
-                self.functions[str(function)] = links.FunctionWatch(function, function in ends, True)
+                self.functions[str(function)] = links.FunctionWatch(
+                    function, function in ends, True
+                )
             self.functions[str(function)].may_idle &= not device.is_drive
         if not device.is_emulated and (why := links.blind_spot(device)):
             self._notes.append(f"PCIe errors of {device} may go unseen: {why}")
@@ -116,9 +118,11 @@ class PathWatch(Resource):
             for severity, count in watch.totals.items():
                 if count:
                     kept = found.notes if severity == links.CORRECTED else found.faults
-                    kept.append(f"AER has counted {count} {severity} errors at {address} since boot")
+                    kept.append(
+                        f"AER has counted {count} {severity} errors at {address} since boot"
+                    )
         for address, (health, known) in self.gpus.items():
-            if count := known.get("uncorrected ECC errors"):
+            if count := known.get("uncorrected ECC errors", 0):
                 text = f"{count} uncorrected ECC errors since its driver was loaded"
                 found.faults.append(f"{health.source} reports for GPU {address}: {text}")
         return found
