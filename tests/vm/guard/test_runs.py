@@ -93,6 +93,7 @@ def test_parallel_workers_restore_the_host_after_a_timeout_a_failure_and_sigterm
     assert both_waiting() and run.status != 0
     for target in small:
         outcomes = run.outcomes(target=str(target.bdf))
+        assert outcomes.pop("iommu") == "failed"  # the doctor's result: this guest translates
         assert list(outcomes.values()) == ["passed", "failed", "waived", "not_run"]
     assert run.tests()["test_logs_a_defect"]["category"] == "kernel defect"
     assert "kernel log (teardown)" in run.allure_text()

@@ -2,6 +2,8 @@
 version: 1
 hosts:
   guard:
+    waivers:
+      doctor::iommu: vfio needs it
     vm:
       iommu: true
       drives:
