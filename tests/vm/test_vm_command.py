@@ -13,6 +13,7 @@ SCRIPT = """
     echo changed >"$1"
     ls /sys/class/net
     echo to stderr >/dev/stderr
+    sleep 1000 &
     exit 7
 """
 
