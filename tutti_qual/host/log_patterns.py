@@ -46,7 +46,9 @@ SMMU = Kind(
 DRIVE = Kind(
     "a drive error",
     r"(?i:(?<!shutdown )\btimeout\b|timed out|reset(ting)? (the )?controller|controller is down"
-    r"|\b(I/O|medium|target) error|abort status|device not ready|probe failure|EXT4-fs error"
+    # udev's read of a disk that is being unbound fails in the page cache, and reaches no drive.
+    r"|\b(I/O|medium|target) error(?! on dev .* async page read)"
+    r"|abort status|device not ready|probe failure|EXT4-fs error"
     r"|Delete I/O .Q .*failed|still in use on unload|orphan ctrl|\bleak|reset failed"
     r"|disabling (the controller|device)|cannot be disabled|unknown command|invalid id"
     r"|interrupt was lost|did not finish)",
