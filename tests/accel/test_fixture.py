@@ -1,9 +1,12 @@
 """Which GPU a test gets, and what becomes of a run when there is none."""
 
+import ctypes.util
+
 import pytest
 
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures.gpu import Gpus
+from tutti_native.process import run
+from tutti_qual.fixtures.gpu import Gpus, UnusableGpuError
 from tutti_qual.fixtures.ids import SUITES_DIR
 from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Gpu, Host
@@ -88,3 +91,35 @@ def test_a_run_without_gpu_tests_tries_the_given_primitives_on_host(tmp_path):
         tmp_path, SUITES_DIR / "host/test_primitives.py", "-k", "clocks", f"--primitives={header}"
     )
     assert finished.outcomes() == {"test_clocks_advance": "failed"}
+
+
+def test_a_driver_too_old_for_its_runtime_fails_the_run(install, monkeypatch, tmp_path):
+    install("hip")
+    monkeypatch.setenv("STANDIN_FAULT", "old-driver")
+    words = [SUITES_DIR / "gpu/test_primitives.py", "-k", "clocks"]
+    finished = qualify(tmp_path, *words)
+    assert finished.outcomes() == {
+        "test_clocks_advance[gpu0]": "not_run",
+        "gpu-runtime[gpu0]": "failed",
+    }
+    assert (finished.status, finished.host()["subjects"]["setup"]) == (1, "fail")
+    assert "failed with 35" in finished.output
+    monkeypatch.delenv("STANDIN_FAULT")
+    assert qualify(tmp_path, *words).status == 0
+
+
+def test_cudas_error_35_is_a_skip_only_with_no_driver(tmp_path, monkeypatch):
+    source = "int cudaGetDeviceCount(int *n) { return 35; }"
+    for name in ("GetErrorName", "GetErrorString"):
+        source += f'const char *cuda{name}(int n) {{ return "insufficient driver"; }}'
+    source += "int cudaGetLastError(void) { return 0; }"
+    (tmp_path / "lib").mkdir()
+    for name in ("libcudart.so.13", "libcuda.so.1"):
+        run(["gcc", "-shared", "-xc", "-", "-o", tmp_path / "lib" / name], stdin=source, timeout=60)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    with pytest.raises(UnusableGpuError, match="Update the driver"):
+        gpus_of().profile_of(0)
+    (tmp_path / "lib/libcuda.so.1").unlink()
+    if not ctypes.util.find_library("cuda"):
+        with pytest.raises(pytest.skip.Exception):
+            gpus_of().profile_of(0)

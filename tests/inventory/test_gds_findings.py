@@ -123,3 +123,93 @@ def test_it_is_a_problem_only_if_a_run_would_fail(host, tmp_path):
 def test_the_command_takes_a_folder(tmp_path, capsys):
     assert main(["doctor", f"--gds-dir={tmp_path}/absent"]) == 1
     assert "absent is no folder" in capsys.readouterr().out
+
+
+REGISTERED, PARAMETERS = "proc/driver/nvidia-fs/modules", "proc/driver/nvidia/params"
+BOTH_KEYS = "RmForceDisableIomapWC=1; rmforcestaticbar1=0x2"
+
+
+def registry(everywhere="", per_device=""):
+    text = f'RegistryDwords: "{everywhere}"\nRegistryDwordsPerDevice: "{per_device}"'
+    return {**P2PDMA, PARAMETERS: text}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({REGISTERED: "nvme_rdma: 1.0\nlnet: 1.0"}, NO_ROUTE),
+        ({REGISTERED: "lnet: 1.0\nnvme: 1.0"}, {}),
+        (registry(BOTH_KEYS), {}),
+        (registry(per_device=f"pci=0000:04:00.0;{BOTH_KEYS}"), {}),
+        (registry(per_device=f"pci=0000:05:00.0;{BOTH_KEYS}"), NO_ROUTE),
+        (registry(BOTH_KEYS, "pci=04:00.0;RMForceStaticBar1=0"), NO_ROUTE),
+        (registry("RMForceStaticBar1=1"), {"BAR1 mapping": "warning"}),
+        (
+            {
+                **P2PDMA,
+                "proc/sys/kernel/osrelease": "5.14.0-503.el9_5.x86_64",
+                "proc/kallsyms": "0 T pci_p2pdma_add_resource\n0 d p2pdma_pgmap_ops",
+            },
+            {},
+        ),
+    ],
+)
+def test_a_route_counts_only_if_its_drivers_are_set_up_for_it(host, files, expected):
+    change(host, files)
+    assert host.troubles() == expected
+
+
+@pytest.mark.parametrize(
+    ("lower", "status"),
+    [
+        ({"dm/uuid": "CRYPT-PLAIN-scratch"}, "problem"),
+        ({"dm/uuid": "mpath-eui.0025"}, "problem"),
+        ({"dm/uuid": "LVM-abc", "dm/name": "vg-fast_corig"}, "problem"),
+        ({"md/level": "raid6"}, "problem"),
+        ({"md/level": "raid1"}, "warning"),
+        ({"dm/uuid": "LVM-abc", "dm/name": "vg-crypt"}, "warning"),
+        ({"md/level": "raid0"}, None),
+    ],
+)
+def test_every_layer_of_a_volume_is_judged(host, lower, status):
+    change(host, {f"sys/devices/virtual/block/md1/{name}": text for name, text in lower.items()})
+    host.link("sys/devices/virtual/block/md1/slaves/part", f"{DISK}/nvme0n1p1")
+    host.link("sys/devices/virtual/block/md0/slaves/md1", "sys/devices/virtual/block/md1")
+    host.link("sys/dev/block/259:1", "sys/devices/virtual/block/md0")
+    assert host.troubles().get("drive") == status
+
+
+@pytest.mark.parametrize(
+    ("transport", "files", "expected"),
+    [
+        ("rdma", {REGISTERED: "nvme_rdma: 1.0"}, {}),
+        ("rdma", {REGISTERED: "nvme: 1.0"}, {**NO_ROUTE, "drive": "problem"}),
+        ("rdma", {"etc/cufile.json": P2PDMA["etc/cufile.json"]}, {"drive": "problem"}),
+        ("tcp", {}, {"drive": "problem"}),
+    ],
+)
+def test_a_remote_namespace_needs_rdma_and_nvidia_fs(host, transport, files, expected):
+    subsystem = "sys/devices/virtual/nvme-subsystem/nvme-subsys4"
+    change(host, {**files, f"{subsystem}/nvme4/transport": transport})
+    host.write(f"{subsystem}/nvme4n1/size", "8")
+    host.link("sys/dev/block/259:1", f"{subsystem}/nvme4n1")
+    assert host.troubles() == expected
+
+
+@pytest.mark.parametrize(
+    ("attributes", "capability", "status"),
+    [
+        ({"product_name": "AMD Instinct MI210 VF"}, 0x40, "problem"),
+        ({"device": "0x74b9"}, 0x40, "problem"),
+        ({"physfn": ""}, 0x40, "problem"),
+        ({}, 0x80, "warning"),
+        ({"product_name": "AMD Instinct MI325X OAM"}, 0xC0, None),
+    ],
+)
+def test_an_amd_virtual_function_has_no_direct_path(host, attributes, capability, status):
+    node = f"simd_count 416\ndevice_id 1\ncapability {capability}"
+    change(host, {**AMD, "sys/class/kfd/kfd/topology/nodes/2/properties": node})
+    host.write("proc/kallsyms", "0 T pci_p2pdma_add_resource\n0 t kfd_ais_rw_file")
+    host.bind(GPU, "amdgpu")
+    host.set(GPU, **attributes)
+    assert host.troubles().get("GPU 0000:04:00.0") == status

@@ -15,8 +15,8 @@ _KFD_DIRECT_STORAGE = 0x40
 
 
 def _functions_of(root: Path, driver: str) -> list[Path]:
-    links = sorted(root.glob("sys/bus/pci/devices/*/driver"))
-    return [link.parent for link in links if link.resolve().name == driver]
+    functions = sorted(root.glob("sys/bus/pci/devices/*"))
+    return [each for each in functions if (each / "driver").resolve().name == driver]
 
 
 def nvidia_fs(root: Path, storage_modules: Collection[str]) -> Precondition:
