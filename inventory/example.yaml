@@ -19,6 +19,12 @@ hosts:
     targets:
       - {bdf: 0000:08:00.0, serial: S64HNE0T512345, scratch: true}
       - {bdf: 10000:01:00.0, serial: S64HNE0T512346, scratch: false}
+    waivers:
+      safe/test_health.py::test_smart_raises_no_critical_warning:
+        reason: a new fan is on order
+        match: temperature is outside its thresholds
+        serial: S64HNE0T512346
+        until: 2027-06-30
 
   bench-mi300:
     <<: *lab

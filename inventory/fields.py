@@ -1,5 +1,6 @@
 """Readers that give a node the type its key calls for. Each takes the node and that key."""
 
+import datetime
 import difflib
 import math
 import re
@@ -17,6 +18,7 @@ TRUTH = {
     **dict.fromkeys(("false", "no", "off", "n", "0"), False),
 }
 _INTEGER = re.compile(r"\+?([0-9](?:_?[0-9]){0,17})(?:\.0)?")
+_DATE = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(?:[T ][0-9][0-9:.Z+ -]*)?")
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 
 
@@ -66,6 +68,17 @@ def number(node: Node, key: str) -> float:
     raise Problem(
         node.line, f"{key} must be a number like 1500.5, with no unit or comma, not {shown(value)}."
     )
+
+
+def date(node: Node, key: str) -> datetime.date:
+    """Year first, as any other order reads two ways. A time of day is dropped."""
+    value = text(node, key)
+    try:
+        if match := _DATE.fullmatch(value):
+            return datetime.date(*map(int, match.groups()))
+    except ValueError:
+        pass
+    raise Problem(node.line, f"{key} must be a date like 2027-06-30, not {shown(value)}.")
 
 
 def integer(low: int, high: int) -> Reader[int]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tutti_qual.inventory import fields
 from tutti_qual.inventory.document import Node, parse
-from tutti_qual.inventory.model import Host, Inventory
+from tutti_qual.inventory.model import Host, Inventory, WaiverEntry
 from tutti_qual.inventory.schema import read_host, read_waivers
 from tutti_qual.inventory.source import InventoryError, Problem, read_source
 
@@ -31,8 +31,8 @@ def load_inventory(path: Path) -> Inventory:
         return Inventory(_sections(root, "hosts", hosts))
 
 
-def load_waivers(path: Path) -> dict[str, str]:
-    """Test ids with their reasons: the whole file, or under a `waivers` key."""
+def load_waivers(path: Path) -> dict[str, WaiverEntry]:
+    """Test ids with their waivers: the whole file, or under a `waivers` key."""
     with _document(path) as root:
         if fields.mapping(root, "a waiver file").keys() & {"waivers", "version", "hosts"}:
             return _sections(root, "waivers", read_waivers)

@@ -1,5 +1,6 @@
 """What an inventory says, as immutable values."""
 
+import datetime
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -68,6 +69,24 @@ class Vm:
 
 
 @dataclass(frozen=True)
+class Waiver:
+    reason: str
+    match: str | None = None  # text that the failure must contain
+    serial: str | None = None  # of the one drive that it is for
+    until: datetime.date | None = None  # the last day on which it holds
+
+
+# What stands under a test's id: a bare reason, a narrow waiver, or several.
+WaiverEntry = str | Waiver | tuple[Waiver, ...]
+
+
+def waivers_in(entry: WaiverEntry) -> tuple[Waiver, ...]:
+    if isinstance(entry, tuple):
+        return entry
+    return (Waiver(entry) if isinstance(entry, str) else entry,)
+
+
+@dataclass(frozen=True)
 class Host:
     name: str
     ssh: str | None = None
@@ -79,7 +98,7 @@ class Host:
     gds_accept_compat: bool = False
     targets: tuple[Target, ...] = ()
     limits: Mapping[str, Limit] = field(default_factory=dict)
-    waivers: Mapping[str, str] = field(default_factory=dict)
+    waivers: Mapping[str, WaiverEntry] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

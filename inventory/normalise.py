@@ -1,6 +1,7 @@
 """An inventory as plain data in the file's own shape, which loads again to the same inventory."""
 
 import dataclasses
+import datetime
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,11 +16,11 @@ _DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 def normalise(inventory: Inventory) -> dict[str, Any]:
     """Defaults are filled in; keys that have no value are left out."""
-    return {"version": VERSION, "hosts": {n: _host(h) for n, h in inventory.hosts.items()}}
+    return {"version": VERSION, "hosts": {n: entry_of(h) for n, h in inventory.hosts.items()}}
 
 
-def _host(host: Host) -> dict[str, Any]:
-    entry: dict[str, Any] = _plain(host)
+def entry_of(host: Host) -> dict[str, Any]:
+    entry: dict[str, Any] = plain(host)
     del entry["name"]
     entry["module"]["params"] = {
         name: int(value) if _DECIMAL.fullmatch(value) else value
@@ -28,13 +29,13 @@ def _host(host: Host) -> dict[str, Any]:
     return entry
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Bdf | Path):
+def plain(value: Any) -> Any:
+    if isinstance(value, Bdf | Path | datetime.date):
         return str(value)
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
+        return {key: plain(item) for key, item in value.items() if item is not None}
     return value

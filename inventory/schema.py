@@ -10,7 +10,17 @@ from tutti_native.pci import AddressError, Bdf
 from tutti_qual.inventory import fields
 from tutti_qual.inventory.document import Node
 from tutti_qual.inventory.fields import Reader, boolean, choice, integer, shown
-from tutti_qual.inventory.model import Gpu, Host, Limit, Module, Target, Vm, VmDrive
+from tutti_qual.inventory.model import (
+    Gpu,
+    Host,
+    Limit,
+    Module,
+    Target,
+    Vm,
+    VmDrive,
+    Waiver,
+    WaiverEntry,
+)
 from tutti_qual.inventory.source import Problem
 
 # A host's name becomes a folder beside these files, and `--host all` means every host.
@@ -69,11 +79,33 @@ def read_host(name: str, node: Node, folder: Path) -> Host:
     return host
 
 
-def read_waivers(node: Node, key: str) -> dict[str, str]:
-    return {
-        test: fields.text(reason, f"the reason for waiving {shown(test)}")
-        for test, reason in fields.mapping(node, key).items()
-    }
+def read_waivers(node: Node, key: str) -> dict[str, WaiverEntry]:
+    return {test: _waiver_entry(child, test) for test, child in fields.mapping(node, key).items()}
+
+
+def _waiver_entry(node: Node, test: str) -> WaiverEntry:
+    if isinstance(node.value, list) and node.value:
+        return tuple(_waiver(child, test) for child in node.value)
+    waiver = _waiver(node, test)
+    return waiver.reason if waiver == Waiver(waiver.reason) else waiver
+
+
+_WAIVER: dict[str, Reader[Any]] = {
+    "reason": fields.text,
+    "match": fields.text,
+    "serial": fields.word,
+    "until": fields.date,
+}
+
+
+def _waiver(node: Node, test: str) -> Waiver:
+    if not isinstance(node.value, dict):
+        return Waiver(fields.text(node, f"the reason for waiving {shown(test)}"))
+    # A key that was left blank would widen the waiver, so it is refused.
+    values = fields.record(node, f"the waiver for {shown(test)}", _WAIVER, keep_empty=_WAIVER)
+    if "reason" not in values:
+        raise Problem(node.line, f"the waiver for {shown(test)} needs a reason. Add `reason:`.")
+    return Waiver(**values)
 
 
 def _ssh(node: Node, key: str) -> str | None:

@@ -81,6 +81,12 @@ class AllureResults:
     def remove(self, key: Key) -> None:
         self._path(key).unlink(missing_ok=True)
 
+    def retire(self, key: Key, keep: bool) -> None:
+        """Make way for a new attempt. Allure shows one that is kept among the test's retries."""
+        if keep and self._path(key).exists():
+            self._path(key).rename(self.folder / f"{uuid.uuid4().hex}-result.json")
+        self.remove(key)
+
     def attach(self, key: Key, name: str, text: str, media_type: str, suffix: str) -> None:
         if document := self._read(key):
             self._attach(document, name, text, media_type, suffix)
@@ -118,7 +124,7 @@ class AllureResults:
         return found
 
     def _attach(self, document: Document, name: str, text: str, kind: str, suffix: str) -> None:
-        source = f"{digest(document['historyId'], name)}-attachment.{suffix}"
+        source = f"{digest(document['historyId'], str(document['uuid']), name)}-attachment.{suffix}"
         (self.folder / source).write_text(text, encoding="utf-8")
         others = [each for each in _entries(document, "attachments") if each["source"] != source]
         document["attachments"] = [*others, {"name": name, "source": source, "type": kind}]
@@ -132,6 +138,8 @@ class AllureResults:
         parameters = {"host": self._host, "drive": result.target}
         # A guest's clock need not agree with ours, and one timeline shows all of a host's tests.
         stop = int(time.time() * 1000)
+        # Allure takes the attempt that started last for the current one.
+        start = stop if result.attempts else stop - int(result.duration * 1000)
         document.setdefault("uuid", str(uuid.uuid4()))
         document.update(
             name=(name or path) + " [emulated]" * result.emulated,
@@ -139,10 +147,14 @@ class AllureResults:
             historyId=history_id(self._host, result.key),
             testCaseId=history_id(self._host, result.key),
             status=STATUS[result.outcome],
-            statusDetails={"message": message_of(result) or None, "trace": result.detail or None},
+            statusDetails={
+                "message": message_of(result) or None,
+                "trace": result.detail or None,
+                **({"flaky": True} if result.flaky else {}),
+            },
             stage="finished",
-            start=stop - int(result.duration * 1000),
-            stop=stop,
+            start=start,
+            stop=start + int(result.duration * 1000),
             labels=[
                 *(
                     label

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tutti_qual.reports.model import HostRecord, Measurement, Result, RunRecord
+from tutti_qual.reports.model import RAN, HostRecord, Measurement, Result, RunRecord
 from tutti_qual.reports.text import figure, headline
 
 NEW_FAILURES = "New failures"
@@ -15,7 +15,6 @@ ENVIRONMENT = "Environment"
 HOSTS = "Hosts"
 KINDS = (HOSTS, NEW_FAILURES, NO_LONGER_RUN, FIXED, OTHER_OUTCOMES, MEASUREMENTS, ENVIRONMENT)
 
-_RAN = ("passed", "failed", "waived")
 _ABSENT = "absent"
 
 
@@ -76,9 +75,9 @@ def _kind(was: str, now: str) -> str:
         return ""
     if now == "failed":
         return NEW_FAILURES
-    if was in _RAN and now not in _RAN:
+    if was in RAN and now not in RAN:
         return NO_LONGER_RUN
-    if now == "passed" and was in _RAN:
+    if now == "passed" and was in RAN:
         return FIXED
     # A test that is simply new would bury the rest when a run selects more than the last.
     return "" if was == _ABSENT and now in ("passed", "skipped") else OTHER_OUTCOMES

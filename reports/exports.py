@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
+from tutti_qual.reports.facts import facts_of
 from tutti_qual.reports.model import HostRecord, Measurement, Result, RunRecord, count
 from tutti_qual.reports.text import headline
 
@@ -44,7 +45,7 @@ def _suite(host: HostRecord) -> ElementTree.Element:
         time=f"{sum(result.duration for result in results):.3f}",
     )
     properties = ElementTree.SubElement(suite, "properties")
-    for key, value in {**host.environment, "verdict": host.verdict}.items():
+    for key, value in facts_of(host).items():
         ElementTree.SubElement(properties, "property", name=key, value=value)
     suite.extend(_case(host.name, result) for result in results)
     return suite
@@ -63,6 +64,10 @@ def _case(host: str, result: Result) -> ElementTree.Element:
         kind = result.category if result.outcome == "failed" else result.outcome
         child = ElementTree.SubElement(case, tag, type=kind, message=headline(result.reason, 1000))
         child.text = result.detail or result.reason
+    if result.flaky:
+        failures = (each.reason for each in result.attempts if each.outcome != "passed")
+        text = "\n".join(["flaky: it failed in an earlier run into this folder", *failures])
+        ElementTree.SubElement(case, "system-out").text = text
     return case
 
 

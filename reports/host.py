@@ -1,17 +1,19 @@
 """Gathers one host's results while it runs."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
 from tutti_qual.reports.allure_results import AllureResults
-from tutti_qual.reports.model import HostRecord, Measurement, Planned, Result
+from tutti_qual.reports.model import GPU_FACT, RAN, HostRecord, Key, Measurement, Planned, Result
 from tutti_qual.reports.text import printable
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 _NOT_REACHED = "the run ended before this test"
+_IDENTITY = re.compile(rf"kernel|module|{GPU_FACT}|(?P<drive>\S+) (serial|firmware)")
 
 
 class HostRun:
@@ -25,9 +27,13 @@ class HostRun:
         self.record = record
         self._allure = allure
         self._before_writing = before_writing
+        self._earlier = dict(record.results)  # what earlier runs into this folder left
+        self._written: set[Key] = set()
+        self._measured: set[Key] = set()
+        self._old_facts = dict(record.environment)
         for test in planned:
             self._keep(Result(**vars(test), outcome="not_run", reason=_NOT_REACHED))
-        self._waiting = set(record.results)
+        self._waiting = {(printable(test.id), test.target) for test in planned}
 
     @property
     def verdict(self) -> str:
@@ -48,9 +54,37 @@ class HostRun:
         self._before_writing()
         kept = self._keep(result)
         self._waiting.discard(kept.key)
-        self._allure.write(kept, allure_files, attachments)
+        if kept.outcome in RAN and kept is not self._earlier.get(kept.key):
+            self._forget_figures(kept.key)
+        self._write(kept, allure_files, attachments)
+
+    def withdraw_replaced(self) -> None:
+        """Make the Allure files of the tests that are to run again say so."""
+        for key in self._waiting & self._earlier.keys():
+            self._write(self.record.results[key], NOTHING, NOTHING)
+
+    def _write(self, result: Result, files: Mapping[str, bytes], texts: Mapping[str, str]) -> None:
+        earlier = self._earlier.get(result.key)
+        if result is earlier:
+            return
+        if earlier and result.key not in self._written:
+            self._allure.retire(result.key, keep=earlier.outcome in RAN)
+        self._written.add(result.key)
+        self._allure.write(result, files, texts)
+
+    def forget(self, key: Key) -> None:
+        """Drop an earlier run's result that no longer stands for anything."""
+        del self.record.results[key]
+        self._allure.remove(key)
+
+    def _forget_figures(self, key: Key) -> None:
+        if key in self._earlier and key not in self._measured:
+            figures = self.record.measurements
+            figures[:] = [each for each in figures if (each.test, each.target) != key]
+        self._measured.add(key)
 
     def measure(self, measurement: Measurement) -> None:
+        self._forget_figures((measurement.test, measurement.target))
         if not math.isfinite(measurement.value):
             self.note(f"{measurement.name} came out as {measurement.value} and is not recorded")
             return
@@ -70,7 +104,20 @@ class HostRun:
 
     def describe(self, facts: Mapping[str, str]) -> None:
         for key, value in facts.items():
-            self.record.environment[printable(key)] = printable(value)
+            key, value = printable(key), printable(value)
+            self.record.environment[key] = value
+            before = self._old_facts.pop(key, value)
+            if before != value and (fact := _IDENTITY.fullmatch(key)):
+                self._outdate(fact["drive"], f"{key} has changed from {before} to {value}")
+
+    def _outdate(self, drive: str | None, change: str) -> None:
+        """What passed on another kernel, module or device must not speak for this one."""
+        for key, result in self._earlier.items():
+            stale = self.record.results.get(key) is result and result.outcome != "failed"
+            if stale and result.claims and drive in (None, result.target):
+                self.record.results[key] = replace(result, claims=())
+                self.record.left_out[key] = result.claims
+                self.note(f"{change}, so the results from before that support no level")
 
     def note(self, text: str) -> None:
         if printable(text) not in self.record.notes:
@@ -85,7 +132,8 @@ class HostRun:
             return
         self.record.cause = reason
         for key in self._waiting:
-            self.record.results[key] = replace(self.record.results[key], reason=reason)
+            if self.record.results[key].outcome == "not_run":
+                self.record.results[key] = replace(self.record.results[key], reason=reason)
 
     def _keep(self, result: Result) -> Result:
         kept = replace(
@@ -98,7 +146,7 @@ class HostRun:
             emulated=result.emulated or self.record.virtual,
             detail=printable(result.detail),
         )
-        self.record.results[kept.key] = kept
+        kept = self.record.results[kept.key] = kept.after(self._earlier.get(kept.key))
         return kept
 
 

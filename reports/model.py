@@ -1,14 +1,22 @@
 """What a run is made of, and the rules that turn results into verdicts."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from tutti_qual.inventory.model import WaiverEntry
+from tutti_qual.reports.provenance import Hardware, Invocation
 from tutti_qual.reports.subjects import SUBJECTS, default_subject
 
 OUTCOMES = ("passed", "failed", "skipped", "waived", "not_run")
 SUITES = ("contract", "host", "gpu", "safe", "destructive")
+RAN = ("passed", "failed", "waived")
 _HARDWARE_SUITES = ("gpu", "safe", "destructive")
+_NO_HARDWARE = (
+    "tests of a drive or a GPU were selected, and none of them could run here. Name the hardware "
+    'with --tgt, --gpu or --inventory, or select -m "host or contract".'
+)
 GPU_FACT = r"gpu \d+"
 _LEADING_FACTS = ("kernel", "module", GPU_FACT, r"\S+ (model|serial|firmware)")
 
@@ -42,6 +50,15 @@ class Planned:
 
 
 @dataclass(frozen=True)
+class Attempt:
+    """How a test ended in an earlier run into the same folder."""
+
+    outcome: str
+    reason: str = ""
+    category: str = ""
+
+
+@dataclass(frozen=True)
 class Result:
     id: str
     target: str | None
@@ -54,6 +71,7 @@ class Result:
     detail: str = ""  # the long traceback
     subject: str = ""
     claims: tuple[str, ...] = ()  # those of a level that it supports
+    attempts: tuple[Attempt, ...] = ()  # oldest first
 
     def __post_init__(self) -> None:
         # An outcome that no rule counts could hide a failure.
@@ -65,6 +83,26 @@ class Result:
     @property
     def key(self) -> Key:
         return self.id, self.target
+
+    @property
+    def is_test(self) -> bool:
+        """False for what the run itself adds, such as `doctor::iommu`."""
+        return "." in self.id.partition("::")[0]
+
+    @property
+    def flaky(self) -> bool:
+        return self.outcome == "passed" and any(x.outcome != "passed" for x in self.attempts)
+
+    def after(self, earlier: "Result | None") -> "Result":
+        """This result in place of an earlier run's. Only running the test replaces a failure."""
+        if earlier is None:
+            return self
+        if earlier.outcome == "failed" and self.outcome not in RAN:
+            return earlier
+        last = [Attempt(earlier.outcome, earlier.reason, earlier.category)] * (
+            earlier.outcome in RAN
+        )
+        return replace(self, attempts=(*earlier.attempts, *last))
 
 
 @dataclass(frozen=True)
@@ -116,7 +154,14 @@ class HostRecord:
     environment: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     cause: str = ""  # why the host was abandoned
-    twin_waiver: str = ""  # kept so that another host's rerun judges this one as before
+    waivers: Mapping[str, WaiverEntry] = field(default_factory=dict)
+    inventory: Mapping[str, Any] = field(default_factory=dict)  # its entry, normalised
+    invocations: list[Invocation] = field(default_factory=list)  # oldest first
+    reached_by: list[str] = field(default_factory=list)  # the options that address this host
+    asked: tuple[str, ...] = ()  # the levels that it must meet to pass
+    hardware: Hardware = field(default_factory=Hardware)
+    needs_hardware: bool = False  # it cannot pass unless a test of a drive or GPU runs
+    left_out: dict[Key, tuple[str, ...]] = field(default_factory=dict)  # with their claims
 
     @property
     def counts(self) -> dict[str, int]:
@@ -124,7 +169,24 @@ class HostRecord:
 
     @property
     def verdict(self) -> str:
-        return worst([judge(self.counts), "incomplete" if self.cause else "pass"])
+        return worst([judge(self.counts), "incomplete" if self.shortfall else "pass"])
+
+    @property
+    def shortfall(self) -> str:
+        """What keeps the host from passing, apart from its tests' outcomes."""
+        from tutti_qual.reports.levels import standing
+
+        if self.cause:
+            return self.cause
+        for name in self.asked:
+            if not (level := standing(self, name)).met:
+                return f"level {name} is {level}"
+        tried = [
+            x for x in self.results.values() if x.outcome != "skipped" and (x.is_test or x.suite)
+        ]
+        if self.needs_hardware and not any(each.suite in _HARDWARE_SUITES for each in tried):
+            return _NO_HARDWARE
+        return "" if tried else "nothing ran"
 
     @property
     def subjects(self) -> dict[str, str]:
@@ -154,9 +216,7 @@ class HostRecord:
         """For formats that show only tests, where an incomplete host could otherwise look green."""
         results = list(self.results.values())
         if self.verdict == "incomplete" and not self.counts["not_run"]:
-            results.append(
-                Result("run::completed", None, "", "not_run", self.cause or "nothing ran")
-            )
+            results.append(Result("run::completed", None, "", "not_run", self.shortfall))
         return results
 
 
@@ -165,6 +225,7 @@ class RunRecord:
     started: float
     finished: bool = False
     hosts: dict[str, HostRecord] = field(default_factory=dict)
+    invocation: Invocation | None = None  # the latest
 
     @property
     def verdict(self) -> str:

@@ -12,9 +12,11 @@ import jinja2
 from tutti_qual.reports import twins
 from tutti_qual.reports.charts import Bar, bar_chart
 from tutti_qual.reports.defects import Defect, Findings, findings
+from tutti_qual.reports.facts import provenance_of
 from tutti_qual.reports.layout import REPORT
+from tutti_qual.reports.levels import Standing, standings
 from tutti_qual.reports.model import GPU_FACT, SUITES, HostRecord, Result, RunRecord, count, judge
-from tutti_qual.reports.text import headline, moment
+from tutti_qual.reports.text import counted, headline, moment
 
 _WORST_FIRST = ("fail", "incomplete", "pass")
 # Without their addresses, eight GPUs of one kind take one line.
@@ -41,12 +43,19 @@ class Row:
     drives: Counter[tuple[str, str]]  # model and firmware
     groups: dict[str, dict[tuple[str, str], list[Result]]]  # by outcome, then category and reason
     defects: dict[Defect, list[Result]]  # a failure that these explain is not in `groups`
+    levels: dict[str, Standing]
+    retried: list[Result]  # those with an earlier attempt that ended otherwise
+    provenance: dict[str, str]
 
 
 def render_overview(run: RunRecord, name: str, linked: Container[str]) -> str:
     """`linked` names the hosts that have a report."""
     rows = [_row(host, host.name in linked) for host in run.hosts.values()]
     rows.sort(key=lambda row: (_WORST_FIRST.index(row.verdict), _natural(row.host.name)))
+    unqualified = sum(
+        row.verdict == "pass" and not any(x.met and not x.emulated for x in row.levels.values())
+        for row in rows
+    )
     used = {suite for row in rows for suite in row.cells}
     return _template().render(
         run=run,
@@ -55,6 +64,7 @@ def render_overview(run: RunRecord, name: str, linked: Container[str]) -> str:
         suites=[suite for suite in SUITES if suite in used] + sorted(used.difference(SUITES)),
         totals=Counter(row.verdict for row in rows),
         any_emulated=any(cell.emulated for row in rows for cell in row.cells.values()),
+        unqualified=counted(unqualified, "host") if unqualified else "",
         charts=_charts(run),
     )
 
@@ -102,6 +112,9 @@ def _row(host: HostRecord, linked: bool) -> Row:
         drives,
         dict(groups),
         found.known,
+        standings(host),
+        [x for x in host.results.values() if any(a.outcome != x.outcome for a in x.attempts)],
+        provenance_of(host),
     )
 
 
@@ -126,14 +139,14 @@ def _why(host: HostRecord, found: Findings) -> str:
 
 def _charts(run: RunRecord) -> list[tuple[str, str, bool]]:
     """Title, SVG and whether it shows trouble, for each figure that something is judged by."""
-    standings = {(each.host, each.measurement): each.slow for each in twins.standings(run)}
+    slow = {(each.host, each.measurement): each.slow for each in twins.standings(run)}
     series: dict[tuple[str, str], list[Bar]] = defaultdict(list)
     judged = set()
     for host in run.hosts.values():
         for each in host.measurements:
             label = f"{host.name} {each.target or ''}".strip()
             series[each.name, each.unit].append(
-                Bar(label, each, standings.get((host.name, each), False))
+                Bar(label, each, slow.get((host.name, each), False))
             )
             limited = each.limit_min is not None or each.limit_max is not None
             if limited or each.name.endswith(twins.COMPARED_SUFFIX):

@@ -10,13 +10,14 @@ from tutti_qual.reports import layout, twins
 from tutti_qual.reports.allure_results import AllureResults
 from tutti_qual.reports.charts import Bar, bar_chart
 from tutti_qual.reports.exports import junit_xml, measurements_csv
+from tutti_qual.reports.facts import facts_of
 from tutti_qual.reports.generator import find_generator, generate
 from tutti_qual.reports.history import carry_history
+from tutti_qual.reports.levels import standings
 from tutti_qual.reports.model import HostRecord, Key, Measurement, RunRecord
 from tutti_qual.reports.overview import render_overview
 from tutti_qual.reports.text import write_whole
 
-EMULATED_MEANING = "qualifies software, never a device"
 _MOST_GENERATORS = 8  # each is a JVM of some hundred MiB
 
 
@@ -61,19 +62,8 @@ def _complete_results(folder: Path, host: HostRecord, slow: set[tuple[str, Measu
             allure.attach(key, f"chart ({unit})", chart, "image/svg+xml", "svg")
         table = measurements_csv((host.name, bar.measurement) for bar in bars)
         allure.attach(key, "measurements", table, "text/csv", "csv")
-    allure.describe(host, _facts(host))
+    allure.describe(host, facts_of(host))
     carry_history(folder, host)
-
-
-def _facts(host: HostRecord) -> dict[str, str]:
-    facts = {"host": host.name, "verdict": host.verdict}
-    facts |= {f"subject {name}": verdict for name, verdict in host.subjects.items()}
-    if host.cause:
-        facts["cause"] = host.cause
-    if emulated := sum(result.emulated for result in host.results.values()):
-        facts["emulated"] = f"{emulated} of {len(host.results)} results: {EMULATED_MEANING}"
-    notes = {f"note {number}": note for number, note in enumerate(host.notes, 1)}
-    return {**facts, **host.facts, **notes, **facts}
 
 
 def _generate_reports(folder: Path, hosts: list[HostRecord]) -> None:
@@ -82,6 +72,8 @@ def _generate_reports(folder: Path, hosts: list[HostRecord]) -> None:
     def build(host: HostRecord) -> None:
         place = folder / host.name
         title = f"Host {host.name}: {host.verdict}" + " (emulated)" * host.emulated
+        met = [name for name, level in standings(host).items() if level.met]
+        title += f", levels met: {', '.join(met) or 'none'}"
         generate(launcher, place / layout.ALLURE_RESULTS, place / layout.REPORT, title)
 
     pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_GENERATORS))

@@ -1,7 +1,6 @@
 """A run's folder, from its first incomplete verdict to its pages."""
 
 import contextlib
-import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import IO
 
 from tutti_native.cache import try_lock
 from tutti_native.errors import QualError
+from tutti_qual.inventory.model import WaiverEntry
 from tutti_qual.reports import layout, twins
 from tutti_qual.reports.allure_results import AllureResults
 from tutti_qual.reports.host import NOTHING, HostRun
 from tutti_qual.reports.model import HostRecord, Planned, RunRecord
-from tutti_qual.reports.text import printable
 from tutti_qual.reports.verdict import read_verdict, write_verdict
 
 __all__ = ["HostRun", "Run", "rebuild"]
@@ -56,7 +55,7 @@ class Run:
         self.folder = folder
         self.record = record
         self._lock = lock
-        self._unsaved: list[str] = []
+        self._unsaved: list[HostRun] = []
 
     @classmethod
     def open(cls, folder: Path | None) -> "Run":
@@ -82,24 +81,22 @@ class Run:
         name: str,
         planned: Sequence[Planned],
         emulated: bool,
-        waivers: Mapping[str, str] = NOTHING,
+        waivers: Mapping[str, WaiverEntry] = NOTHING,
     ) -> HostRun:
-        """Start a host afresh. `waivers` is read only for the check that spans hosts."""
+        """Start a host. What the folder holds of it stays, but for the tests that run again."""
         layout.check_host_name(name)
         if name not in self.record.hosts:
             layout.refuse_foreign(self.folder / name, layout.HOST_FILES)
-        record = HostRecord(name, time.time(), emulated)
-        record.twin_waiver = printable(waivers.get(twins.TEST_ID, ""))
-        earlier = self.record.hosts.get(name, record).results
-        self.record.hosts[name] = record
-        self._unsaved.append(name)
+        record = self.record.hosts.setdefault(name, HostRecord(name, 0))
+        keys = {(test.id, test.target) for test in planned}
+        if not any(x.is_test and key not in keys for key, x in record.results.items()):
+            record.notes = []  # they were about results that are all being replaced
+        elif record.cause:
+            record.notes.append(f"an earlier run into this folder ended early: {record.cause}")
+        record.started, record.virtual, record.cause = time.time(), emulated, ""
+        record.waivers = waivers
         host = HostRun(record, planned, self._allure(name), self._save_new_hosts)
-        failed = [key for key, result in earlier.items() if result.outcome == "failed"]
-        if dropped := [key[0] for key in failed if key not in record.results]:
-            host.note(
-                f"this rerun leaves out {len(dropped)} of the tests that failed in the run it "
-                f"replaces, such as {dropped[0]}"
-            )
+        self._unsaved.append(host)
         return host
 
     def save(self) -> None:
@@ -108,10 +105,9 @@ class Run:
             write_verdict(self.folder, self.record)
             # A rerun host's old files go only once the verdict has stopped vouching for them.
             while self._unsaved:
-                place = self.folder / self._unsaved.pop()
-                if (place / layout.ALLURE_RESULTS).exists():
-                    shutil.rmtree(place / layout.ALLURE_RESULTS)
-                (place / layout.REPORT).unlink(missing_ok=True)
+                host = self._unsaved.pop()
+                host.withdraw_replaced()
+                (self.folder / host.record.name / layout.REPORT).unlink(missing_ok=True)
 
     def finish(self, html: bool) -> str:
         """Write everything and return the verdict. `html` adds each host's Allure report."""

@@ -3,11 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tutti_native.errors import LIMIT_MISSED
 from tutti_qual.reports.model import HostRecord, Key, Measurement, Result, RunRecord
 from tutti_qual.reports.text import figure
+from tutti_qual.reports.waivers import rule
 
 TEST_ID = "lab::bandwidth_matches_same_model_drives"
 # Best figures over a sweep, which are steadier than any one point of it.
@@ -65,6 +66,12 @@ def judge_twins(run: RunRecord) -> list[tuple[str, Key]]:
     for name, host in run.hosts.items():
         old = {key: host.results.pop(key) for key in list(host.results) if key[0] == TEST_ID}
         new = {(TEST_ID, target): _result(host, found) for target, found in drives[name].items()}
+        for key in new.keys() & old.keys():
+            # It is judged anew at every run into the folder, so only a change is an attempt.
+            same = new[key].outcome == old[key].outcome
+            new[key] = (
+                replace(new[key], attempts=old[key].attempts) if same else new[key].after(old[key])
+            )
         host.results.update(new)
         changed += [(name, key) for key in {*old, *new} if old.get(key) != new.get(key)]
     return changed
@@ -79,8 +86,9 @@ def _result(host: HostRecord, found: list[Standing]) -> Result:
             f"slow against other {found[0].model} drives: {slow}. "
             "Check its link, firmware, temperature and wear."
         )
-        if host.twin_waiver:
-            outcome, reason = "waived", f"{host.twin_waiver} ({reason})"
+        serial = host.environment.get(f"{first.target} serial")
+        if excuse := rule(host.waivers, TEST_ID, reason, category, serial).reason:
+            outcome, reason = "waived", f"{excuse} ({reason})"
     return Result(
         TEST_ID, first.target, "destructive", outcome, reason, category, 0, first.emulated
     )

@@ -2,13 +2,20 @@
 
 import json
 import math
+from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from tutti_native.errors import QualError
+from tutti_qual.inventory.model import Waiver, WaiverEntry, waivers_in
+from tutti_qual.reports import twins
+from tutti_qual.reports.claims import levels
 from tutti_qual.reports.defects import findings
 from tutti_qual.reports.layout import VERDICT, check_host_name
-from tutti_qual.reports.model import HostRecord, Measurement, Result, RunRecord
+from tutti_qual.reports.levels import standings
+from tutti_qual.reports.model import Attempt, HostRecord, Measurement, Result, RunRecord
+from tutti_qual.reports.provenance import Hardware, Invocation, Tool, this_tool
 from tutti_qual.reports.text import printable, write_whole
 
 VERSION = 1
@@ -20,6 +27,8 @@ def write_verdict(folder: Path, run: RunRecord) -> None:
         "verdict": run.verdict,
         "finished": run.finished,
         "started": run.started,
+        "tool": vars(this_tool()),
+        "invocation": run.invocation and asdict(run.invocation),
         "hosts": {name: _dump_host(host) for name, host in run.hosts.items()},
     }
     # No indentation: it would turn off json's C encoder, and this is written throughout a run.
@@ -35,6 +44,7 @@ def _dump_host(host: HostRecord) -> dict[str, Any]:
         "started": host.started,
         "counts": host.counts,
         "subjects": host.subjects,
+        "levels": {name: vars(each) for name, each in standings(host).items()},
         "defects": [
             {
                 "name": defect.name,
@@ -51,8 +61,26 @@ def _dump_host(host: HostRecord) -> dict[str, Any]:
         ],
         "environment": host.environment,
         "notes": host.notes,
-        "twin_waiver": host.twin_waiver,
-        "tests": [vars(result) for result in host.results.values()],
+        "twin_waiver": "; ".join(x.reason for x in waivers_in(host.waivers.get(twins.TEST_ID, ()))),
+        "shortfall": host.shortfall,
+        "waivers": {
+            test: [{**vars(x), "until": x.until and str(x.until)} for x in waivers_in(entry)]
+            for test, entry in host.waivers.items()
+        },
+        "inventory": host.inventory,
+        "invocations": [asdict(each) for each in host.invocations],
+        "reached_by": host.reached_by,
+        "virtual": host.virtual,
+        "hardware": vars(host.hardware),
+        "needs_hardware": host.needs_hardware,
+        "left_out": [
+            {"id": test, "target": target, "claims": claims}
+            for (test, target), claims in host.left_out.items()
+        ],
+        "tests": [
+            {**vars(each), "attempts": [*map(vars, each.attempts)], "flaky": each.flaky}
+            for each in host.results.values()
+        ],
         "measurements": [vars(measurement) for measurement in host.measurements],
     }
 
@@ -66,7 +94,8 @@ def read_verdict(place: Path) -> RunRecord:
             raise ValueError(f"its version is {document['version']!r}, not {VERSION}")
         hosts = {name: _load_host(name, host) for name, host in document["hosts"].items()}
         finished = bool(document.get("finished", True))
-        return RunRecord(_number(document.get("started", 0)), finished, hosts)
+        invocation = document.get("invocation") and _load_invocation(document["invocation"])
+        return RunRecord(_number(document.get("started", 0)), finished, hosts, invocation)
     except OSError as error:
         cause = f"cannot read {path}: {error.strerror}"
     except KeyError as error:
@@ -78,8 +107,9 @@ def read_verdict(place: Path) -> RunRecord:
 
 def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
     check_host_name(name)
-    virtual = bool(host.get("emulated"))
+    virtual = bool(host.get("virtual", host.get("emulated")))
     results = [_load_result(test, virtual) for test in host["tests"]]
+    hardware = _known(Hardware, host.get("hardware", {}))
     return HostRecord(
         name,
         _number(host.get("started", 0)),
@@ -89,8 +119,38 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
         {printable(key): printable(str(text)) for key, text in host.get("environment", {}).items()},
         [printable(note) for note in host.get("notes", [])],
         _text(host, "cause"),
-        _text(host, "twin_waiver"),
+        _load_waivers(host),
+        dict(host.get("inventory", {})),
+        [_load_invocation(each) for each in host.get("invocations", [])],
+        [printable(word) for word in host.get("reached_by", [])],
+        tuple(name for name in levels() if host.get("levels", {}).get(name, {}).get("asked")),
+        Hardware() | Hardware(**hardware),
+        bool(host.get("needs_hardware")),
+        {(x["id"], x["target"]): tuple(x["claims"]) for x in host.get("left_out", [])},
     )
+
+
+def _known(kind: type, entry: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys that a later release has added."""
+    return {key: value for key, value in entry.items() if key in kind.__annotations__}
+
+
+def _load_waivers(host: dict[str, Any]) -> dict[str, WaiverEntry]:
+    if "waivers" not in host:
+        return {twins.TEST_ID: _text(host, "twin_waiver")} if host.get("twin_waiver") else {}
+    return {
+        test: tuple(
+            Waiver(
+                x["reason"], x["match"], x["serial"], x["until"] and date.fromisoformat(x["until"])
+            )
+            for x in entries
+        )
+        for test, entries in host["waivers"].items()
+    }
+
+
+def _load_invocation(entry: dict[str, Any]) -> Invocation:
+    return Invocation(**{**_known(Invocation, entry), "tool": Tool(**_known(Tool, entry["tool"]))})
 
 
 def _load_result(test: dict[str, Any], virtual: bool) -> Result:
@@ -106,6 +166,10 @@ def _load_result(test: dict[str, Any], virtual: bool) -> Result:
         _text(test, "detail"),
         _text(test, "subject"),
         tuple(map(printable, test.get("claims", ()))),
+        tuple(
+            Attempt(_text(each, "outcome"), _text(each, "reason"), _text(each, "category"))
+            for each in test.get("attempts", ())
+        ),
     )
 
 

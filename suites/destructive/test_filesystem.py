@@ -17,6 +17,7 @@ from ..common.expect import expect, said
 
 pytestmark = [
     pytest.mark.destructive,
+    pytest.mark.claim("drive-data"),
     pytest.mark.category(DATA_CORRUPTION),
     pytest.mark.usefixtures("completions"),
 ]

@@ -9,7 +9,7 @@ from ..common.submission_io import IoChecks, check_striping, check_top_of_the_dr
 from ..common.submission_ladder import climb_rounds
 from ..common.submission_reports import measure_shapes, run_layerwise
 
-pytestmark = [pytest.mark.gpu, pytest.mark.destructive]
+pytestmark = [pytest.mark.gpu, pytest.mark.destructive, pytest.mark.claim("gpu-path")]
 
 
 @pytest.mark.ladder

@@ -13,7 +13,7 @@ from ..common.submission_io import (
 from ..common.submission_ladder import climb_rounds
 from ..common.submission_reports import run_layerwise
 
-pytestmark = [pytest.mark.destructive, pytest.mark.vm_only]
+pytestmark = [pytest.mark.destructive, pytest.mark.vm_only, pytest.mark.claim("gpu-path")]
 
 
 @pytest.mark.once

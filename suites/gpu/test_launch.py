@@ -4,7 +4,7 @@ import pytest
 
 from ..common.launch import LaunchContract
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.claim("gpu-runs")]
 
 
 class TestLaunch(LaunchContract):

@@ -5,7 +5,12 @@ import pytest
 
 from tutti_native.errors import HOST_SETUP
 
-pytestmark = [pytest.mark.safe, pytest.mark.category(HOST_SETUP)]
+pytestmark = [
+    pytest.mark.safe,
+    pytest.mark.stock,
+    pytest.mark.claim("drive-healthy"),
+    pytest.mark.category(HOST_SETUP),
+]
 
 ZERO_CELSIUS = 273
 

@@ -1,6 +1,7 @@
 import codecs
 import dataclasses
 import json
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from tutti_qual import inventory
 from tutti_qual.cli import main
 from tutti_qual.inventory import document
 from tutti_qual.inventory.loader import InventoryError, load_inventory, load_waivers
-from tutti_qual.inventory.model import Gpu, Host, Limit, Module, Target, Vm, VmDrive
+from tutti_qual.inventory.model import Gpu, Host, Limit, Module, Target, Vm, VmDrive, Waiver
 
 SAMPLES = Path(inventory.__file__).parent
 EXAMPLE = (SAMPLES / "example.yaml").read_text()
@@ -247,6 +248,26 @@ def test_long_text_counts_towards_the_alias_bound(refusal):
 def test_a_waiver_file_may_have_the_section_name(tmp_path, text):
     (tmp_path / "w").write_text(text)
     assert load_waivers(tmp_path / "w") == {"a.py::b": "why"}
+
+
+@pytest.mark.parametrize("day", ["2027-06-30", "'2027/6/30'", "2027-06-30 00:00:00"])
+def test_a_narrow_waiver_has_its_terms(tmp_path, day):
+    (tmp_path / "w").write_text(f"a: {{reason: why, match: EIO, serial: 0012, until: {day}}}")
+    assert load_waivers(tmp_path / "w") == {"a": Waiver("why", "EIO", "0012", date(2027, 6, 30))}
+
+
+@pytest.mark.parametrize(
+    ("terms", "words"),
+    [
+        ("match: EIO", "needs a reason"),
+        ("reason: a, untill: 2027-06-30", "Did you mean 'until'"),
+        ("reason: a, until: 01/02/2027", "a date like 2027-06-30"),
+        ("reason: a, until: 2027-02-30", "a date like 2027-06-30"),
+        ("reason: a, serial: ", "serial has no value"),
+    ],
+)
+def test_a_waiver_is_never_widened_by_a_mistake(refusal, terms, words):
+    assert words in refusal(host(f"waivers: {{some_test: {{{terms}}}}}"))
 
 
 def test_a_waiver_needs_its_reason(tmp_path):

@@ -1,4 +1,5 @@
 import json
+from datetime import date
 from pathlib import Path
 
 import yaml
@@ -8,7 +9,17 @@ from hypothesis import strategies as st
 from tests.inventory.test_loader import EXAMPLE
 from tutti_native.pci import AddressError, Bdf
 from tutti_qual.inventory.loader import InventoryError
-from tutti_qual.inventory.model import Gpu, Host, Inventory, Limit, Module, Target, Vm, VmDrive
+from tutti_qual.inventory.model import (
+    Gpu,
+    Host,
+    Inventory,
+    Limit,
+    Module,
+    Target,
+    Vm,
+    VmDrive,
+    Waiver,
+)
 from tutti_qual.inventory.normalise import normalise
 from tutti_qual.inventory.schema import is_host_name
 
@@ -28,12 +39,15 @@ words = st.text("0123456789abxeE._-", min_size=1, max_size=20) | st.sampled_from
 limits = st.dictionaries(words, st.builds(Limit, st.floats(0, 10), st.floats(10, 1e20)), max_size=2)
 targets = st.builds(Target, addresses, words, st.booleans(), limits)
 drives = st.builds(VmDrive, queues=st.integers(1, 64), multipath=st.booleans(), limits=limits)
+NARROW = Waiver("why", "EIO: 5", "0012", date(2027, 6, 30))
 common = {
     "name": words.filter(is_host_name),
     "disposable": st.booleans(),
     "module": st.builds(Module, st.just(Path("/a b")), st.dictionaries(st.just("p"), words)),
     "gpus": st.lists(st.builds(Gpu, st.integers(0, 7)), unique=True, max_size=2).map(tuple),
-    "waivers": st.dictionaries(words, st.sampled_from(["known: see #4", "défaut", "a\nb"])),
+    "waivers": st.dictionaries(
+        words, st.sampled_from(["known: see #4", "défaut", "a\nb", NARROW, (NARROW, Waiver("b"))])
+    ),
 }
 hosts = st.builds(
     Host,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from tests.runs import write
 
 CHECKOUT = Path(__file__).parents[2]
 CLEAN = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PYTEST", "VIRTUAL"))}
+HEAD = subprocess.getoutput(f"git -C {shlex.quote(str(CHECKOUT))} rev-parse HEAD")
 PYTHONS = list(installed_pythons().values())
 
 
@@ -31,6 +33,7 @@ def wheel_from_sdist(folder):
             (source / name).symlink_to((CHECKOUT / name).readlink())
         else:
             (source / name).write_bytes((CHECKOUT / name).read_bytes())
+    (source / ".git").symlink_to(CHECKOUT / ".git")  # for the commit that the package records
     call(sys.executable, "-m", "build", "--outdir", folder / "dist", source, cwd=folder)
     return next(folder.glob("dist/*.whl"))
 
@@ -58,6 +61,7 @@ def test_the_suites_pass_from_any_folder(installed, tmp_path, words):
     (verdict,) = tmp_path.glob("reports/runs/*/verdict.json")
     (host,) = json.loads(verdict.read_text())["hosts"].values()
     assert host["verdict"] == "pass"
+    assert host["invocations"][0]["tool"]["commit"].startswith(HEAD)
     assert {test["id"].split("/")[0] for test in host["tests"]} <= {"host", "contract", "safe"}
 
 

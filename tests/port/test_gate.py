@@ -38,7 +38,15 @@ def test_findings_are_waived_singly_and_stay_waived_when_lines_move(gate, tree, 
     tree.edit(STORE, "", "\n\n")
     second = gate("--tutti-src", tree.root, "--waivers", waivers, "--accel", "musa")
     assert (second.status, with_outcome(second, "waived")) == (0, gaps)
-    assert not [name for name in second.tests() if "[maca" in name]
+    assert not [x for name, x in second.tests().items() if "[maca" in name and x["attempts"]]
+
+
+def test_the_same_command_passes_once_a_finding_is_mended(gate, tree):
+    tree.edit(STORE, "", "#include <cuda.h>\n")
+    assert gate("--tutti-src", tree.root).status == 1
+    tree.edit(STORE, "#include <cuda.h>\n", "")
+    again = gate("--tutti-src", tree.root)
+    assert again.status == 0 and "failed earlier, and no longer exists" in again.output
 
 
 def test_a_builds_cases_and_criteria_are_in_the_report(gate, tree):

@@ -79,7 +79,7 @@ def test_a_killed_rerun_leaves_incomplete_and_no_old_overview(run):
     assert not (run.folder / "index.html").exists()
 
 
-def test_a_rerun_replaces_only_its_host(run):
+def test_a_rerun_replaces_only_the_tests_that_it_ran_and_shows_them_flaky(run):
     bandwidth(host(run, "a", "passed", "waived"), 100, spread=0.1, limit_min=5)
     host(run, "b", "failed", "passed", "passed")
     assert run.finish(html=False) == "fail"
@@ -88,7 +88,35 @@ def test_a_rerun_replaces_only_its_host(run):
     host(again, "b", "passed")
     assert again.finish(html=False) == "pass"
     assert (verdict(run.folder)["hosts"]["a"], allure(run.folder, "a")) == kept
-    assert [each["status"] for each in allure(run.folder, "b")] == ["passed"]
+    first, *others = verdict(run.folder)["hosts"]["b"]["tests"]
+    assert first["flaky"] and [each["outcome"] for each in first["attempts"]] == ["failed"]
+    assert [(each["outcome"], each["flaky"]) for each in others] == [("passed", False)] * 2
+    tries = sorted(allure(run.folder, "b")[:2], key=lambda each: each["start"])
+    assert [each["status"] for each in tries] == ["failed", "passed"]
+    assert tries[0]["historyId"] == tries[1]["historyId"] and tries[1]["statusDetails"]["flaky"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "now", "expected"),
+    [("failed", None, "fail"), ("failed", "skipped", "fail"), ("passed", None, "incomplete")],
+)
+def test_a_rerun_that_does_not_run_a_test_vouches_for_nothing(run, earlier, now, expected):
+    host(run, "a", earlier, "passed")
+    run.finish(html=False)
+    again = Run.open(run.folder)
+    host(again, "a", now)
+    assert again.finish(html=False) == expected
+
+
+def test_a_rerun_replaces_the_figures_of_its_own_tests(run):
+    first = host(run, "a", "passed")
+    bandwidth(first, 100)
+    first.measure(Measurement("other", 5, "ms", DRIVE, name_of(1)))
+    run.finish(html=False)
+    again = Run.open(run.folder)
+    bandwidth(host(again, "a", "passed"), 200)
+    again.finish(html=False)
+    assert [x["value"] for x in verdict(run.folder)["hosts"]["a"]["measurements"]] == [5, 200]
 
 
 def test_two_runs_cannot_write_one_folder(run):

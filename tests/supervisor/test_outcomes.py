@@ -200,12 +200,3 @@ def test_a_limit_that_names_no_measurement_is_an_error(tmp_path, limit, words, v
     run = qualify(tmp_path, "test_sample.py", "--inventory", "lab.yaml", *words)
     assert run.verdict["verdict"] == verdict
     assert message in run.output
-
-
-def test_a_narrower_rerun_loses_no_failure_unseen(tmp_path):
-    tests = "def test_good(): pass\ndef test_bad(): assert False"
-    write(tmp_path, "test_sample.py", f"import pytest\npytestmark = pytest.mark.contract\n{tests}")
-    assert qualify(tmp_path, "test_sample.py").status == 1
-    assert qualify(tmp_path, "test_sample.py", "-k", "zebra").outcomes()["test_bad"] == "failed"
-    (note,) = qualify(tmp_path, "test_sample.py", "-k", "good").host()["notes"]
-    assert "leaves out 1" in note and "test_bad" in note

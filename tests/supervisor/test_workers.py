@@ -81,7 +81,7 @@ def test_a_timeout_fails_one_test_and_the_run_goes_on(tmp_path):
     assert (tmp_path / "restored").exists()
 
 
-@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_restores_the_host_and_is_never_a_pass(tmp_path, signum):
     write(tmp_path, "test_sample.py", SAMPLE.format(WAITS))
     child = start(tmp_path, "test_sample.py")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from tutti_qual.inventory.loader import load_inventory
@@ -17,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     inventory = load_inventory(args.file)
     if args.json:
-        print(json.dumps(normalise(inventory), indent=2, ensure_ascii=False))
+        text = json.dumps(normalise(inventory), indent=2, ensure_ascii=False)
+        sys.stdout.buffer.write(f"{text}\n".encode())  # JSON is UTF-8 in any locale
         return 0
     count = len(inventory.hosts)
     print(f"{args.file}: valid, {count} host{'' if count == 1 else 's'}")

@@ -17,6 +17,7 @@ from .rig import PAGE, Rig
 
 pytestmark = [
     pytest.mark.destructive,
+    pytest.mark.claim("drive-data"),
     pytest.mark.ladder,
     pytest.mark.category(DATA_CORRUPTION),
     pytest.mark.usefixtures("completions"),

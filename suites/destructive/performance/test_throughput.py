@@ -50,6 +50,7 @@ def has_limit(site, prefix):
 
 
 @pytest.mark.parametrize("mode", ["seqread", "randread", "seqwrite", "randwrite"])
+@pytest.mark.claim("drive-limits")
 def test_sweep(mode, rigs, record, site):
     shapes = sweep(mode)
     (rig,) = rigs(1, max(shape.queues for shape in shapes))
@@ -74,6 +75,7 @@ def test_sweep(mode, rigs, record, site):
 
 
 @pytest.mark.category(LIMIT_MISSED)
+@pytest.mark.claim("drive-limits")
 def test_read_bandwidth_suits_the_pcie_link(pcie_route, rigs, record, bdf):
     (rig,) = rigs(1, 4)
     (repeats,) = measure([rig], rig.bulk("seqread", 4))
@@ -89,6 +91,7 @@ def test_read_bandwidth_suits_the_pcie_link(pcie_route, rigs, record, bdf):
 
 
 @pytest.mark.once
+@pytest.mark.claim("drives-together")
 def test_several_drives_at_once(rigs, record):
     made = rigs(MOST_DRIVES, 2, at_least=2)
     record.describe("drives measured together", len(made))

@@ -4,7 +4,7 @@ import pytest
 
 from tutti_native.gds.sweep import sweep
 
-pytestmark = [pytest.mark.gpu, pytest.mark.perf]
+pytestmark = [pytest.mark.gpu, pytest.mark.perf, pytest.mark.claim("gds-path")]
 
 
 @pytest.mark.timeout(900)

@@ -7,7 +7,7 @@ from tutti_native.gds.probe import Subject, observe
 from tutti_native.gds.proof import Verdict
 from tutti_native.gds.verify import WrongDataError, fresh_data
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.claim("gds-path")]
 
 
 # The fallback is silent: github.com/NVIDIA/cudf/issues/13651,

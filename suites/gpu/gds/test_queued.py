@@ -7,7 +7,7 @@ import pytest
 from tutti_native.gds.queued import Batch, FileStream, Transfer
 from tutti_native.gds.verify import fresh_data, require_same
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.claim("gds-path")]
 
 KIB, MIB = 1 << 10, 1 << 20
 # Depth and size. Streams have failed from a depth of 134, and come up short at 64 MiB:

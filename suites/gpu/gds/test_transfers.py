@@ -8,7 +8,7 @@ import pytest
 from tutti_native.gds.results import Cause, GdsError, require_count
 from tutti_native.gds.verify import WrongDataError, fresh_data, require_same
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.claim("gds-path")]
 
 KIB, MIB = 1 << 10, 1 << 20
 # The offset in the file, the size, and how far the buffer lies from a page boundary.

@@ -1,0 +1,109 @@
+"""What meets a level, and each way of falling short of one."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.reports.runs import verdict
+from tutti_qual.reports.claims import claims
+from tutti_qual.reports.levels import SCOPES, standing
+from tutti_qual.reports.model import Attempt, HostRecord, Result
+from tutti_qual.reports.provenance import Hardware
+from tutti_qual.reports.run import Run
+
+A, B, C = "0000:08:00.0", "0000:09:00.0", "0000:0a:00.0"
+RACK = Hardware((A, B), (0, 1), (A, B), (0, 1), (A, B), gds=True, disposable=True)
+
+
+def proofs():
+    """One passed test for each claim in each place that it needs."""
+    for claim in claims().values():
+        for drive, gpu in SCOPES[claim.each](RACK):
+            name = f"a.py::{claim.name}" + f"[gpu{gpu}-4k]" * (gpu is not None)
+            subject = "module" if claim.level == "driver" else "drive"
+            fields = {"duration": 4000, "subject": subject, "claims": (claim.name,)}
+            yield Result(name, drive, "safe", "passed", **fields)
+
+
+def rack(claim="", hardware=RACK, **changes):
+    results = [replace(x, **changes) if claim in x.claims else x for x in proofs()]
+    return HostRecord("rack", 0, results={x.key: x for x in results}, hardware=hardware)
+
+
+def met(host):
+    return [name for name in ("check", "accept", "burn-in", "driver") if standing(host, name).met]
+
+
+def test_a_host_with_every_proof_meets_every_level():
+    assert met(rack()) == ["check", "accept", "burn-in", "driver"]
+    assert str(standing(rack("soak", outcome="waived"), "burn-in")).endswith("2 GPUs, 2 waived")
+
+
+@pytest.mark.parametrize("outcome", ["failed", "not_run", "skipped"])
+@pytest.mark.parametrize("claim", claims())
+def test_each_claim_is_needed(claim, outcome):
+    level = standing(rack(claim, outcome=outcome), claims()[claim].level)
+    assert not level.met and claims()[claim].says in level.missing[0]
+
+
+@pytest.mark.parametrize(
+    ("host", "level", "gap", "option"),
+    [
+        (rack(hardware=RACK | Hardware((C,))), "check", f"not tested on {C}", f"--tgt={C}"),
+        (rack(hardware=RACK | Hardware(gpus=(2,))), "check", "not tested on GPU 2", "--gpu=2"),
+        (rack(hardware=replace(RACK, scratch=(A,))), "accept", f"marks {B} `scratch", "--allow"),
+        (rack(hardware=replace(RACK, disposable=False)), "driver", "needs a VM", "--vm"),
+        (rack(hardware=Hardware()), "check", "no drive or GPU", "--tgt=BDF"),
+        (rack("gpu-runs", emulated=True), "check", "only with a stand-in", "--level=check"),
+        (rack("soak", duration=20), "burn-in", "less than 3600 s", "--level=burn-in"),
+    ],
+)
+def test_an_unmet_level_says_what_is_missing_and_what_to_run(host, level, gap, option):
+    found = standing(host, level)
+    assert not found.met and gap in found.missing[0] and option in found.command
+
+
+def test_the_hosts_own_disk_is_read_and_need_not_be_written():
+    host = rack(hardware=replace(RACK, scratch=(A,), busy=(B,)))
+    assert str(standing(host, "accept")).endswith("1 in use and only read")
+
+
+def test_a_failure_unmeets_only_the_levels_of_its_subject():
+    assert met(rack("module-conforms", outcome="failed")) == ["check", "accept", "burn-in"]
+    host = rack()
+    host.results["lab.py::x", A] = Result("lab.py::x", A, "destructive", "failed")
+    assert met(host) == ["driver"]
+
+
+def test_corruption_is_not_cleared_by_passing_later():
+    assert "accept" in met(rack("drive-data", attempts=(Attempt("failed"),)))
+    assert met(rack("drive-data", attempts=(Attempt("failed", "", "data corruption"),))) == [
+        "driver"
+    ]
+
+
+def test_only_a_level_that_was_asked_for_decides_the_verdict():
+    host = rack()
+    host.left_out["b.py::test_b", A] = ("drive-data",)
+    assert host.verdict == "pass"
+    assert replace(host, asked=("check",)).verdict == "pass"
+    assert replace(host, asked=("check", "accept")).verdict == "incomplete"
+
+
+def test_a_finding_alone_is_not_something_that_ran():
+    results = [Result("doctor::iommu", None, "", "passed"), Result("a.py::b", A, "safe", "skipped")]
+    assert HostRecord("a", 0, results={x.key: x for x in results}).verdict == "incomplete"
+
+
+@pytest.mark.parametrize(("serial", "expected"), [("S1", "pass"), ("S2", "incomplete")])
+def test_a_level_survives_a_rerun_but_not_another_drive_in_the_slot(run, serial, expected):
+    first = run.begin_host("rack", [], False)
+    first.record.hardware, first.record.asked = RACK, ("accept",)
+    first.describe({f"{A} serial": "S1"})
+    for each in proofs():
+        first.add(each)
+    assert run.finish(html=False) == "pass"
+    again = Run.open(run.folder)
+    again.begin_host("rack", [], False).describe({f"{A} serial": serial})
+    assert again.finish(html=False) == expected
+    assert verdict(run.folder)["hosts"]["rack"]["levels"]["accept"]["met"] == (serial == "S1")

@@ -1,0 +1,53 @@
+"""A folder that release 0.1.0 wrote still opens, compares, takes a rerun and serves as history."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.runs import qualify
+from tutti_qual.cli import main
+from tutti_qual.reports.run import Run
+
+RELEASED = Path(__file__).with_name("released")
+OLD = json.loads((RELEASED / "run/verdict.json").read_text())
+
+
+@pytest.fixture
+def lab(tmp_path):
+    shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "sample.py").rename(tmp_path / "test_sample.py")
+    (tmp_path / "mended").touch()
+    return tmp_path
+
+
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def test_saving_it_again_loses_nothing(lab):
+    Run.open(lab / "run").finish(html=False)
+    assert holds(json.loads((lab / "run/verdict.json").read_text()), OLD)
+
+
+def test_it_is_compared_with_a_new_run_and_is_its_history(lab, capsys):
+    (lab / "run").rename(lab / "old")
+    run = qualify(lab, "test_sample.py", "--inventory=lab.yaml")
+    assert main(["compare", str(lab / "old"), str(run.folder), "--check"]) == 0
+    assert "test_fails: failed -> passed" in capsys.readouterr().out
+    assert len(json.loads((run.folder / "localhost/history.json").read_text())) == 2
+
+
+def test_a_rerun_into_it_keeps_its_failure_until_that_test_passes(lab):
+    words = ["test_sample.py", "--inventory=lab.yaml", "-k"]
+    narrower = qualify(lab, *words, "test_passes")
+    assert (narrower.status, narrower.outcomes()["test_fails"]) == (1, "failed")
+    mended = qualify(lab, *words, "test_fails")
+    assert mended.status == 0 and mended.tests()["test_fails"]["flaky"]
+    assert "flaky: test_sample.py::test_fails" in mended.output
+    assert "not mended" in (mended.folder / "index.html").read_text()
