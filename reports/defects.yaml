@@ -197,6 +197,21 @@
     "*":
       'cd_forget'
 
+- name: unbind-hangs-in-start-up
+  severity: crashes the kernel
+  meaning: >-
+    UNBIND switches the function off under the start-up's commands, and then hangs beyond the reach
+    of any signal.
+  cures:
+    - detach the driver before the function is disabled
+    - a synchronous BIND
+    - refuse the UNBIND until the start-up ends
+  tests:
+    destructive/conformance/test_races.py::test_racing_binds_and_unbinds_end_in_a_sound_state:
+      'did not return within'
+    "*":
+      'is stuck.*flush_work.*snvm_(un|re)bind_driver'
+
 - name: info-under-stock-driver
   severity: crashes the kernel
   meaning: >-

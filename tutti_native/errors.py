@@ -27,3 +27,9 @@ class SetupError(QualError):
 
 class DeadlineError(QualError, TimeoutError):
     """A wait ran out. The text says what was awaited."""
+
+
+class StuckError(DeadlineError):
+    """A call into the kernel has not returned, so whatever it holds cannot be cleaned up."""
+
+    category = KERNEL_DEFECT

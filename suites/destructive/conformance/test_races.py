@@ -1,5 +1,6 @@
 """Calls that overlap. Any order of them is right; a mixture, a leak or a crash is not."""
 
+import time
 from functools import partial
 
 import pytest
@@ -9,11 +10,13 @@ from tutti_native.snvme import Ioctl, MapKind, abi
 from ...safe.conformance import ask, expect
 from ...safe.conformance.actors import together
 from ...safe.conformance.holding import defect
+from .controller import sysfs_entry
 from .probes import free_qids, serves_io
 
 pytestmark = [pytest.mark.destructive, pytest.mark.once, pytest.mark.hazard, defect]
 
 ROUNDS = 6
+EMULATED_START_UP, REAL_START_UP = 20, 150  # seconds; a real controller may take 127.5
 
 
 def prepared_add(group, info, count):
@@ -23,9 +26,10 @@ def prepared_add(group, info, count):
     return partial(ask.send, group.device, number, argument), argument
 
 
-def race(turn, first, second):
+def race(turn, first, second, patience=None):
     """The thread that starts last tends to run first, so the two take turns at that."""
-    return together(first, second) if turn % 2 else together(second, first)[::-1]
+    order = 1 if turn % 2 else -1
+    return together(*(first, second)[::order], patience=patience)[::order]
 
 
 def batch(info):
@@ -130,19 +134,33 @@ def test_racing_unbinds_have_one_winner(drive):
 
 
 @pytest.mark.kernel_log("probe failure")  # of a start-up that an UNBIND cut short
-def test_racing_binds_and_unbinds_end_in_a_sound_state(drive):
+def test_racing_binds_and_unbinds_end_in_a_sound_state(drive, site):
     device = drive.unbound()
     drive.spoil()
     bind, unbind = (
         partial(ask.control, number, drive.bdf)
         for number in (Ioctl.DEVICE_BIND, Ioctl.DEVICE_UNBIND)
     )
-    won = [expect.either(answer, "a BIND racing another") for answer in together(bind, bind)]
+    patience = EMULATED_START_UP if site.in_vm else REAL_START_UP
+
+    def unbind_during_start_up():
+        expect.accepted(bind())
+        state, deadline = sysfs_entry(drive.bdf) / "state", time.monotonic() + patience / 2
+        while state.read_text() in ("new\n", "resetting\n") and time.monotonic() < deadline:
+            pass  # with no pause, since the start-up's commands are soon over
+        if not expect.either(unbind(), "an UNBIND during start-up"):
+            device.wait_ready()
+            expect.accepted(unbind())
+
+    for _ in range(3):
+        together(unbind_during_start_up, patience=patience)
+    answers = together(bind, bind, patience=patience)
+    won = [expect.either(answer, "a BIND racing another") for answer in answers]
     expect.that("two racing BINDs", any(won), "a success", "two refusals")
     serves_io(device)
     expect.accepted(unbind())
     for turn in range(2):
-        for answer in race(turn, bind, unbind):
+        for answer in race(turn, bind, unbind, patience):
             expect.either(answer, "a BIND racing an UNBIND")
         if drive.bdf.driver() == "snvme":
             serves_io(device)

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tutti_native.errors import DeadlineError, QualError
+from tutti_native.errors import QualError, StuckError
 from tutti_native.resource import Resource
 from tutti_native.waiting import wait_until
 
@@ -22,7 +22,7 @@ NOBODY = 65534
 DENIED = ("EACCES", "EPERM")
 
 
-def together(*calls: Callable[[], Any]) -> list[Any]:
+def together(*calls: Callable[[], Any], patience: float | None = None) -> list[Any]:
     """Start each call in a thread of its own at the same moment, and return the results."""
     start = threading.Barrier(len(calls))
     results: list[Any] = [None] * len(calls)
@@ -38,11 +38,12 @@ def together(*calls: Callable[[], Any]) -> list[Any]:
     threads = [threading.Thread(target=act, args=(i,), daemon=True) for i in range(len(calls))]
     for thread in threads:
         thread.start()
-    deadline = time.monotonic() + PATIENCE
+    patience = patience or PATIENCE
+    deadline = time.monotonic() + patience
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
         if thread.is_alive():
-            raise DeadlineError(f"a call into snvme did not return within {PATIENCE:g} s")
+            raise StuckError(f"a call into snvme did not return within {patience:g} s")
     if errors:
         raise errors[0]
     return results
