@@ -24,6 +24,11 @@ class Defect:
     cures: tuple[str, ...]
     tests: Mapping[str, re.Pattern[str]]
 
+    @property
+    def headline(self) -> str:
+        """The first sentence of its meaning."""
+        return self.meaning.partition(". ")[0].removesuffix(".") + "."
+
     def explains(self, test_id: str, part: str) -> bool:
         patterns = (self.tests.get(name) for name in (*names_of(test_id), ANY_TEST))
         return any(pattern and pattern.search(part) for pattern in patterns)

@@ -1,11 +1,12 @@
 # The known defects of Tutti's module, worst first. docs/reports.md describes the format.
+# The terminal shows the first sentence of each meaning, so keep that one short.
 # After a change, run `python -m tests.conformance.checks_page` to rewrite docs/checks.md.
 
 - name: unmap-rounds-to-64k
   severity: corrupts data
   meaning: >-
-    UNMAP can release the map at the 64 KiB boundary below, so the drive goes on using pages that
-    are free.
+    UNMAP can release the wrong map. It takes the one at the 64 KiB boundary below, so the drive
+    goes on using pages that are free.
   cures:
     - match a host map by its own 4 KiB page
   tests:
@@ -15,8 +16,8 @@
 - name: close-releases-others-maps
   severity: corrupts data
   meaning: >-
-    Closing any file releases the DATA maps that its thread made through other files, while the
-    drive still uses them.
+    A close unpins other files' buffers. It releases every DATA map that its opening thread made,
+    while the drive still uses them.
   cures:
     - release only the closed file's maps
   tests:
@@ -28,7 +29,7 @@
 - name: partial-map-accepted
   severity: corrupts data
   meaning: >-
-    A range with an unmapped tail is mapped in part with no error, so the drive is aimed at
+    A range with an unmapped tail is mapped in part, with no error. The drive is then aimed at
     addresses that were never filled in.
   cures:
     - refuse the MAP
@@ -39,7 +40,7 @@
 - name: unmap-frees-live-ring
   severity: corrupts data
   meaning: >-
-    The ring of a live queue can be unpinned, and the controller goes on using the free page.
+    The ring of a live queue can be unpinned. The controller goes on using the free page.
   cures:
     - refuse the UNMAP
     - defer the unpin
@@ -53,8 +54,8 @@
 - name: failed-delete-ignored
   severity: corrupts data
   meaning: >-
-    DESTROY unpins the rings of a queue that the controller refused to delete, which can then write
-    to free pages.
+    DESTROY unpins the rings of a queue that was not deleted. The controller can then write to free
+    pages.
   cures:
     - keep the pin until the unbind
     - reset the controller
@@ -65,7 +66,7 @@
 - name: ring-shared
   severity: corrupts data
   meaning: >-
-    ADD accepts a ring that another queue uses, so two queues run each other's commands.
+    ADD accepts a ring that another queue uses. The two queues then run each other's commands.
   cures:
     - refuse the ADD
   tests:
@@ -75,7 +76,7 @@
 - name: ring-size-unchecked
   severity: corrupts data
   meaning: >-
-    ADD accepts a ring that is shorter than the queue, and the controller runs into whatever memory
+    ADD accepts a ring that is shorter than the queue. The controller runs into whatever memory
     follows it.
   cures:
     - refuse the MAP or the ADD
@@ -86,7 +87,7 @@
 - name: ring-contiguity-unchecked
   severity: corrupts data
   meaning: >-
-    ADD accepts a ring that is scattered on the bus, and the controller runs off its first page into
+    ADD accepts a ring that is scattered on the bus. The controller runs off its first page into
     other memory.
   cures:
     - refuse the MAP or the ADD
@@ -98,7 +99,7 @@
 - name: take-back-leaves-queues
   severity: corrupts data
   meaning: >-
-    A queue lives on after the GPU takes its ring back, so the controller runs commands from memory
+    A queue lives on after the GPU takes its ring back. The controller runs commands from memory
     that has a new owner.
   cures:
     - delete the queue
@@ -111,7 +112,7 @@
 - name: take-back-lets-reads-land
   severity: corrupts data
   meaning: >-
-    Reads land in GPU memory that was taken back, and overwrite its new owner's data.
+    Reads land in GPU memory that was taken back. They overwrite its new owner's data.
   cures:
     - delete the queues that could use it
     - reset the controller
@@ -123,8 +124,8 @@
 - name: peer-addresses-of-oldest-node
   severity: corrupts data
   meaning: >-
-    Every caller gets the GPU addresses of the oldest node's controller, so behind an IOMMU a second
-    drive's DMA goes astray.
+    Behind an IOMMU, a second drive's DMA to the GPU goes astray. Every caller gets the addresses of
+    the oldest node's controller.
   cures:
     - return the addresses of the caller's controller
   tests:
@@ -134,7 +135,7 @@
 - name: bind-ignores-open-disk
   severity: corrupts data
   meaning: >-
-    BIND takes a disk that is open exclusively, and whoever had it loses its writes.
+    BIND takes a disk that is open exclusively. Whoever had it loses its writes.
   cures:
     - refuse the BIND
   tests:
@@ -144,7 +145,7 @@
 - name: unbind-ignores-mount
   severity: corrupts data
   meaning: >-
-    UNBIND takes a mounted disk, and the filesystem loses its writes.
+    UNBIND takes a mounted disk. The filesystem loses its writes.
   cures:
     - refuse the UNBIND
   tests:
@@ -154,7 +155,7 @@
 - name: second-bind-reprobes
   severity: corrupts data
   meaning: >-
-    A second BIND probes the drive again, which ends the first process's queues with their writes in
+    A second BIND probes the drive again. That ends the first process's queues, with their writes in
     flight.
   cures:
     - do nothing
@@ -166,8 +167,7 @@
 - name: refused-bind-detaches-nvme
   severity: corrupts data
   meaning: >-
-    A BIND that is refused for want of a node still detaches nvme, so a mistyped address takes a
-    disk from the host.
+    A BIND that is refused still detaches nvme. So a mistyped address takes a disk from the host.
   cures:
     - check everything before detaching a driver
   tests:
@@ -177,8 +177,7 @@
 - name: refused-bind-detaches-any-driver
   severity: corrupts data
   meaning: >-
-    A BIND of a function that is not NVMe detaches its driver, be it the GPU's or the network
-    card's.
+    A refused BIND detaches the driver of any PCI device. It may be the GPU's or the network card's.
   cures:
     - check the class before detaching a driver
   tests:
@@ -188,7 +187,8 @@
 - name: remove-uses-freed-node
   severity: crashes the kernel
   meaning: >-
-    Removing a node that was ever opened, or unloading the module with one, touches freed memory.
+    Removing a node that was ever opened touches freed memory. So does unloading the module while it
+    has one.
   cures:
     - let the kernel release the character device before the node is freed
   tests:
@@ -200,8 +200,8 @@
 - name: unbind-hangs-in-start-up
   severity: crashes the kernel
   meaning: >-
-    UNBIND switches the function off under the start-up's commands, and then hangs beyond the reach
-    of any signal.
+    An UNBIND soon after a BIND hangs, and no signal ends it. It switches the function off under the
+    start-up's commands.
   cures:
     - detach the driver before the function is disabled
     - a synchronous BIND
@@ -210,12 +210,12 @@
     destructive/conformance/test_races.py::test_racing_binds_and_unbinds_end_in_a_sound_state:
       'did not return within'
     "*":
-      'is stuck.*flush_work.*snvm_(un|re)bind_driver'
+      'is stuck.*flush_work\S*\s+\S+ nvme_remove\S* \[snvme\].*snvm_'
 
 - name: info-under-stock-driver
   severity: crashes the kernel
   meaning: >-
-    GET_DEV_INFO reads the stock driver's private data as its own, and answers with garbage or
+    GET_DEV_INFO reads the stock driver's private data as its own. It answers with garbage, or
     crashes.
   cures:
     - refuse unless snvme has the drive
@@ -226,7 +226,7 @@
 - name: huge-map-warns
   severity: crashes the kernel
   meaning: >-
-    An absurd page count causes a kernel warning, which panics a host that has panic_on_warn.
+    An absurd page count causes a kernel warning. That panics a host that has panic_on_warn.
   cures:
     - refuse the MAP before allocating
   tests:
@@ -236,8 +236,7 @@
 - name: no-privilege-check
   severity: security
   meaning: >-
-    No call checks privilege, so any user can bind a drive, write its registers and aim its DMA at
-    any memory.
+    Any user can bind a drive and aim its DMA at any memory. No call checks privilege.
   cures:
     - EPERM or EACCES, from the open or the call
   tests:
@@ -259,8 +258,8 @@
 - name: peer-maps-for-every-node
   severity: security
   meaning: >-
-    GPU memory is mapped for every controller that has a node, and a ninth node overruns the table
-    of those mappings.
+    GPU memory is mapped for every controller that has a node. Each can reach it, and a ninth node
+    overruns the table of those mappings.
   cures:
     - map only for the caller's controller
   tests:
@@ -270,8 +269,8 @@
 - name: close-leaks-other-threads-map
   severity: leak
   meaning: >-
-    An ungrouped map made by another thread than the file's opener stays pinned until the module is
-    unloaded.
+    A map can stay pinned until the module is unloaded. That happens to an ungrouped one made by
+    another thread than the file's opener.
   cures:
     - release it with the file or the thread
   tests:
@@ -281,8 +280,8 @@
 - name: peer-mapping-leaks-on-remove
   severity: leak
   meaning: >-
-    Removing a node leaks the GPU driver's DMA mapping for that controller in every device map that
-    is alive.
+    Removing a node leaks a GPU DMA mapping in each live map. The GPU driver is never asked to undo
+    the one for that controller.
   cures:
     - remember the controller of each mapping
     - map only for the caller's controller
@@ -293,8 +292,8 @@
 - name: unmap-only-by-mapping-thread
   severity: leak
   meaning: >-
-    Only the thread that made a map can unmap it, so a thread pool leaves memory pinned until the
-    file closes.
+    Only the thread that made a map can unmap it. A thread pool leaves memory pinned until the file
+    closes.
   cures:
     - keep maps by file or by process
   tests:
@@ -306,8 +305,8 @@
 - name: shadow-doorbells-on
   severity: contract
   meaning: >-
-    On a drive that offers shadow doorbells, the module turns them on and user queues never complete
-    a command.
+    User queues never complete on a drive that offers shadow doorbells. The module turns them on,
+    and user queues cannot reach them.
   cures:
     - leave them off
   tests:
@@ -317,8 +316,8 @@
 - name: info-names-hidden-disk
   severity: contract
   meaning: >-
-    On a drive that may have several ports, GET_DEV_INFO names a hidden path, which cannot be opened
-    or mounted.
+    GET_DEV_INFO names a disk that cannot be opened or mounted. On a drive that may have several
+    ports, it gives the hidden multipath path.
   cures:
     - name the multipath head
     - load with snvme_core.multipath=0
@@ -329,8 +328,8 @@
 - name: host-pages-mapped-singly
   severity: contract
   meaning: >-
-    Host memory is mapped a page at a time, so behind an IOMMU no ring of several pages is
-    contiguous on the bus.
+    Behind an IOMMU, no host ring of several pages can work. Memory is mapped a page at a time, so
+    it is not contiguous on the bus.
   cures:
     - map a range as one
     - boot with iommu=pt
@@ -342,7 +341,8 @@
 - name: unbind-skips-shutdown
   severity: contract
   meaning: >-
-    UNBIND leaves the controller running with no shutdown notice, so its write cache is not flushed.
+    UNBIND leaves the controller running. It gets no shutdown notice, so its write cache is not
+    flushed.
   cures:
     - shut it down
     - disable it
@@ -353,7 +353,8 @@
 - name: bind-takes-bystanders
   severity: contract
   meaning: >-
-    BIND also takes every other driverless drive that has a node, before its owner has set it up.
+    BIND also takes every other driverless drive that has a node. Its owner may not have set it up
+    yet.
   cures:
     - probe only the function that was named
   tests:
@@ -363,8 +364,8 @@
 - name: early-add-takes-kernel-qid
   severity: contract
   meaning: >-
-    An ADD during start-up takes one of the kernel's queue ids, and the drive comes up short of
-    queues or without a disk.
+    An ADD during start-up takes one of the kernel's queue ids. The ADD fails, or the drive comes up
+    short of queues or without a disk.
   cures:
     - ENODEV until the start-up ends
     - wait for it
@@ -376,7 +377,7 @@
 - name: pool-survives-rebind
   severity: contract
   meaning: >-
-    The pool of queue ids outlives a rebind with another cap, so ids are lost or are the kernel's
+    The pool of queue ids outlives a rebind with another cap. Ids are then lost, or are the kernel's
     own.
   cures:
     - make the pool anew at each bind
@@ -387,8 +388,8 @@
 - name: remove-forgets-pool
   severity: contract
   meaning: >-
-    REMOVE forgets the ids of live queues, so the next process is offered one that is in use and
-    gets no queue.
+    REMOVE forgets the ids of live queues. The next process is offered one that is in use, and gets
+    no queue.
   cures:
     - refuse the REMOVE
     - remember the ids
@@ -400,8 +401,8 @@
 - name: create-status-as-success
   severity: contract
   meaning: >-
-    ADD returns the controller's refusal as a positive value, which a caller that checks for -1
-    takes for success.
+    ADD returns the controller's refusal as a positive value. A caller that checks for -1 takes that
+    for success.
   cures:
     - return an errno
     - use other queue ids
@@ -412,7 +413,7 @@
 - name: create-ignores-bad-copy
   severity: contract
   meaning: >-
-    CREATE with an unwritable argument returns 16, and makes a node whose number nobody learns.
+    CREATE with an unwritable argument returns 16. It makes a node whose number nobody learns.
   cures:
     - return EFAULT and undo the node
   tests:
@@ -422,8 +423,7 @@
 - name: racing-unbinds-both-win
   severity: contract
   meaning: >-
-    Two racing UNBINDs both succeed, because nothing serialises the control calls, and both act on
-    the drive.
+    Two racing UNBINDs both succeed. Nothing serialises the control calls, so both act on the drive.
   cures:
     - hold a lock across each control call
   tests:
@@ -433,7 +433,7 @@
 - name: raw-admin-missing
   severity: contract
   meaning: >-
-    RAW_ADMIN_CMD is advertised and missing, so a program that trusts the capability bit fails.
+    RAW_ADMIN_CMD is advertised and missing. A program that trusts the capability bit fails.
   cures:
     - implement it
     - clear the bit
@@ -444,8 +444,8 @@
 - name: dstrd-as-stride
   severity: contract
   meaning: >-
-    GET_DEV_INFO gives 1 << CAP.DSTRD as dstrd, so a program that works doorbells out from it rings
-    the wrong ones.
+    GET_DEV_INFO gives 1 << CAP.DSTRD as dstrd. A program that works doorbells out from it rings the
+    wrong ones.
   cures:
     - give the field itself
   tests:
@@ -465,8 +465,8 @@
 - name: cap-after-msix
   severity: contract
   meaning: >-
-    The kernel's queue cap also lowers the number of queues asked for, which leaves users none.
-    Tutti has mended this.
+    The kernel's queue cap leaves users no queue. It also lowers the number that the controller is
+    asked for. Tutti has mended this.
   cures:
     - apply the cap after the controller's grant
   tests:
