@@ -58,7 +58,7 @@
     pages.
   cures:
     - keep the pin until the unbind
-    - reset the controller
+    - reset the controller, if it still has the queue
   tests:
     destructive/conformance/test_cascades.py::test_ring_stays_pinned_when_the_controller_will_not_delete_its_queue:
       'alive on a page that is free|Delete I/O CQ'
@@ -380,7 +380,7 @@
     The pool of queue ids outlives a rebind with another cap. Ids are then lost, or are the kernel's
     own.
   cures:
-    - make the pool anew at each bind
+    - make the pool anew at each bind, and forget the queues of the bind before
   tests:
     destructive/conformance/test_queue_budget.py::test_pool_follows_the_cap_across_a_rebind:
       'rebind with another cap'

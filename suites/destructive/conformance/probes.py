@@ -12,6 +12,7 @@ from tutti_native.direct import DirectFile
 from tutti_native.errors import DeadlineError, SetupError
 from tutti_native.nvme import Opcode, PlainRegion, commands
 from tutti_native.nvme.blockio import BlockIo
+from tutti_native.nvme.pair import NoCompletionError
 from tutti_native.nvme.region import view
 from tutti_native.snvme import (
     HOST_PAGE,
@@ -28,6 +29,7 @@ from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
 from tutti_native.snvme.queues import MAX_TRANSFER
 from tutti_native.waiting import wait_until
 
+from ...common.expect import said
 from ...safe.conformance import expect
 from ...safe.conformance.actors import in_thread
 from ...safe.conformance.holding import Keep
@@ -103,6 +105,15 @@ def round_trip(queues: UserQueues, *ios: BlockIo) -> None:
     lba, data = scratch_lba(queues.info), queues.allocate(queues.info.block_size)
     for io in ios:
         io.check_pattern(io.write_pattern(lba, 1, data), lba, 1, data)
+
+
+def expect_completions(queues: UserQueues, what: str, *ios: BlockIo) -> None:
+    """A round trip, where a lost command is the finding."""
+    try:
+        round_trip(queues, *ios)
+    except NoCompletionError:
+        seen = f"none in {queues.timeout:g} s"
+        raise expect.MismatchError(said(what, "a completion", seen)) from None
 
 
 def serves_io(device: Device) -> None:

@@ -18,7 +18,15 @@ from ...safe.conformance import ask, expect
 from ...safe.conformance.actors import as_nobody
 from ...safe.conformance.holding import abi_rule, defect
 from .controller import sysfs_entry
-from .probes import disk_check, disk_write, new_queues, rings, round_trip, serves_io
+from .probes import (
+    disk_check,
+    disk_write,
+    expect_completions,
+    new_queues,
+    rings,
+    round_trip,
+    serves_io,
+)
 
 pytestmark = [pytest.mark.destructive, abi_rule]
 once = pytest.mark.once
@@ -195,10 +203,9 @@ def test_rebind_with_the_old_disk_open_names_the_new_disk(drive, bound):
             drive.raw_bind()
         new = bound.wait_ready()
         disk_check(new, write)
-        entry = Path("/sys/block", new.disk_name)
-        named = entry.exists() and drive.bdf.sysfs.resolve() in entry.resolve().parents
         if Path(info.disk).name == info.disk_name:  # the name as such has a test of its own
-            expect.that("GET_DEV_INFO after a rebind", named, "the new disk", new.disk_name)
+            what = "the disk that GET_DEV_INFO names after a rebind"
+            expect.equal(what, new.disk_name, Path(new.disk).name)
 
 
 @once
@@ -211,7 +218,8 @@ def test_destroying_queues_of_an_earlier_bind_spares_those_of_this_one(drive, qu
         drive.raw_bind()
     current = keep(new_queues(drive.open(), 1))
     expect.accepted(ask.destroy_group(queues.device, queues.group.id), "DESTROY of the old group")
-    round_trip(current)
+    what = "a command on a new bind's queue, after a DESTROY of a group from the bind before"
+    expect_completions(current, what)
 
 
 @once

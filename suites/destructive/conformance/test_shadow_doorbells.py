@@ -2,12 +2,10 @@
 
 import pytest
 
-from tutti_native.nvme.pair import NoCompletionError
-
 from ...safe.conformance import expect
 from ...safe.conformance.holding import defect
 from .controller import Passthrough
-from .probes import round_trip
+from .probes import expect_completions
 
 pytestmark = [pytest.mark.destructive, pytest.mark.shadow_doorbells, defect]
 
@@ -16,9 +14,5 @@ def test_user_queues_complete_on_a_drive_with_shadow_doorbells(drive, queues):
     offered = Passthrough.of(drive.bdf).controller().shadow_doorbells
     expect.that("Identify", offered, "shadow doorbells", "none, so the test would prove nothing")
     # Once they are on, the controller stops listening to the registers that user queues ring.
-    try:
-        round_trip(queues, *queues.add(1) * 3)
-    except NoCompletionError:
-        what = "a command on a user queue of a drive that offers shadow doorbells"
-        seen = f"none in {queues.timeout:g} s"
-        raise expect.MismatchError(f"{what}: expected a completion, saw {seen}") from None
+    what = "a command on a user queue of a drive that offers shadow doorbells"
+    expect_completions(queues, what, *queues.add(1) * 3)
