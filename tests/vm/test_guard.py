@@ -15,7 +15,6 @@ def test_the_guard_recovery_and_sharing_hold_on_real_devices(tmp_path):
         tmp_path, FOLDER, f"--inventory={FOLDER / 'vm.yaml'}", "--host=guard", "--no-html"
     )
     outcomes = run.outcomes("guard")
-    assert outcomes.pop("iommu") == "waived"
     assert {name: each for name, each in outcomes.items() if each != "passed"} == {}
     assert sum("in_use_is_refused" in name for name in outcomes) >= 12
     assert sum("killed_at" in name for name in outcomes) >= 8

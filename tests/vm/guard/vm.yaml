@@ -2,8 +2,6 @@
 version: 1
 hosts:
   guard:
-    waivers:
-      doctor::iommu: vfio needs it
     vm:
       iommu: true
       drives:
