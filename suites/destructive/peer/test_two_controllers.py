@@ -7,7 +7,7 @@ from tutti_native.errors import DATA_CORRUPTION, QualError
 from ...safe.conformance import expect
 from ...safe.conformance.holding import defect
 from ..conformance.probes import new_queues
-from .placement import SIZE, moves_data, placed_queue
+from .placement import SIZE, device_map, moves_data, placed_queue
 
 pytestmark = [
     pytest.mark.destructive,
@@ -54,7 +54,9 @@ def test_each_controller_gets_its_own_bus_addresses(
     peer_backend(backend)
     first, second = drives(2)
     with new_queues(first.bound(depth=64)) as one, new_queues(second.bound(depth=64)) as other:
-        # Two address spaces that were used alike would hand out the same addresses.
+        # Two address spaces that were used alike would hand out the same addresses. The first map
+        # uses up those that the IOMMU's driver keeps for reuse, and the second sets the rest apart.
+        device_map(standin_gpu, one, 128 * SIZE)
         other.allocate(8 * SIZE)
         memory = standin_gpu.allocate(SIZE)
         for drive, queues in ((first, one), (second, other)):
