@@ -19,7 +19,7 @@ from tutti_qual.fixtures.vm.kernels import find_kernel, known_series
 FOLDER = Path("reports/runs/test")
 STAGE_SECONDS = 3600
 DRIVES = "safe or destructive"
-SLOW = ("tests/vm", "tests/lab", "tests/packaging")
+SLOW = ("tests/vm", "tests/lab", "tests/packaging", "tests/faults")
 
 
 def stages():
@@ -30,6 +30,9 @@ def stages():
 
     yield "faults", ["tests.faults"]
     yield suites("qualify", "--vm", "-m", DRIVES)
+    profiles = ["pytest", "-q", "tests/faults/test_profiles.py", "-k"]
+    yield "tutti", [*profiles, "not no_cure"]
+    yield "cured", [*profiles, "no_cure"]
     yield suites("guest", "--vm", "-n1", "tests/guest", "--no-html")
     yield "vm", ["pytest", "-q", "tests/vm"]
     for series in known_series():

@@ -16,6 +16,7 @@ from tutti_qual.fixtures.vm.guest import Guest
 from tutti_qual.fixtures.vm.hardware import slots
 from tutti_qual.fixtures.vm.launch import Launcher
 from tutti_qual.inventory.model import Host, Module
+from tutti_qual.reports.defects import catalogue, explain
 
 _SILENCE_SECONDS = 2 * TEST_SECONDS
 _IO_TIMEOUT = "10"  # how long the stalled drive holds a run up
@@ -42,7 +43,15 @@ class Pair:
         if not self.control or self.control.outcome != "passed":
             return f"{self.control.outcome if self.control else 'not_run'} without the fault"
         outcome = self.seeded.outcome if self.seeded else "not_run"
+        if self.seeded and outcome == "failed" and self._is_misnamed(self.seeded.reason):
+            return "misnamed"
         return {"failed": "caught", "passed": "missed"}.get(outcome, f"{outcome} with the fault")
+
+    def _is_misnamed(self, reason: str) -> bool:
+        """A run would not report this known defect under its name."""
+        own = [defect for defect in catalogue() if defect.name == self.fault.name]
+        expected = own and self.test in self.fault.tests
+        return bool(expected) and own[0] not in explain(self.test, reason)[0]
 
     @property
     def reason(self) -> str:

@@ -53,6 +53,7 @@ _LADDER_IO = "destructive/ladder/test_smoke_io.py"
 _MODEL = f"{_BOUND}/test_model.py::test_random_calls_agree_with_the_model"
 _ALSO = {
     "destroy-releases-data-maps": (_MODEL,),
+    "close-releases-others-maps": (_MODEL,),
     "close-leaks-pins": (
         f"{_BOUND}/test_sigkill.py::test_kill_during_bring_up_leaves_nothing[data]",
     ),
@@ -159,7 +160,7 @@ _DIRECT = [
     ),
     *_in(
         f"{_BOUND}/test_races.py",
-        racing_unbinds_both_win="racing_binds_and_unbinds_end_in_a_sound_state",
+        racing_unbinds_both_win="racing_unbinds_have_one_winner",
     ),
     *_in(
         f"{_BOUND}/test_controller_errors.py",
@@ -167,6 +168,7 @@ _DIRECT = [
     ),
     *_in(
         f"{_BOUND}/test_device_info.py",
+        info_names_hidden_disk="info_names_the_disk_of_namespace_1",
         dstrd_as_stride="dstrd_is_the_field_of_cap",
         info_leaks_padding="info_zeroes_its_padding_and_its_obsolete_count",
         wrong_block_size="info_straight_after_bind_agrees_with_identify",
@@ -192,6 +194,7 @@ _DIRECT = [
     ),
     *_in(
         f"{_PEER}/test_two_controllers.py",
+        peer_mapping_leaks_on_remove="removing_another_node_leaks_no_dma_mapping",
         peer_maps_for_every_node="device_memory_is_mapped_only_for_the_controller_that_asked",
     ),
     Fault(
@@ -217,6 +220,11 @@ _DIRECT = [
         (
             f"{_PEER}/test_two_controllers.py::test_each_controller_gets_its_own_bus_addresses[nvidia]",
         ),
+        IOMMU,
+    ),
+    Fault(
+        "host-pages-mapped-singly",
+        (f"{_BOUND}/test_add_queue.py::test_ring_on_a_huge_page_is_contiguous_behind_an_iommu",),
         IOMMU,
     ),
     *(replace(fault, vm=SERVER) for fault in _ON_A_SERVER),

@@ -10,6 +10,7 @@ from tests.faults.bench import Pair, Result, run_pairs
 from tests.faults.catalogue import FAULTS, Fault
 from tests.faults.profiles import members, switches
 from tests.kernel.cycles import leaked
+from tutti_qual.reports.defects import catalogue
 
 A, B = Fault("a", ("one",)), Fault("b", ("one", "two"))
 
@@ -29,6 +30,16 @@ def test_only_a_pass_followed_by_a_failure_is_a_catch():
         "missed",
         "skipped without the fault",
     ]
+
+
+@pytest.mark.parametrize(
+    ("reason", "verdict"),
+    [("dstrd against CAP.DSTRD: expected 0, saw 1", "caught"), ("the guest hung", "misnamed")],
+)
+def test_a_known_defect_is_caught_only_under_its_name(reason, verdict):
+    fault = next(fault for fault in FAULTS if fault.name == "dstrd-as-stride")
+    pair = Pair(fault, fault.tests[0], Result("passed"), Result("failed", reason))
+    assert pair.verdict == verdict
 
 
 def test_a_test_that_always_fails_catches_nothing():
@@ -80,7 +91,15 @@ def test_an_unknown_fault_is_a_usage_error(capsys):
 def test_the_catalogue_and_the_module_name_the_same_faults():
     caught = [fault.name for fault in FAULTS if fault.in_module]
     assert len(set(caught)) == len(caught) >= 30
-    assert {*caught, *members("tutti"), *members("cured")} == switches()
+    harmless = members("tutti-accidents") | members("cured")
+    assert (harmless & set(caught), harmless | set(caught)) == (set(), switches())
+
+
+def test_every_known_defect_has_a_seeded_fault():
+    known = {defect.name for defect in catalogue()}
+    assert known - {fault.name for fault in FAULTS} == set()
+    mended_upstream = {"vaddr-mask", "cap-after-msix"}
+    assert members("tutti-defects") == known - mended_upstream
 
 
 def test_every_expected_test_is_in_the_suites():
