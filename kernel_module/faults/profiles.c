@@ -14,6 +14,7 @@ static const char *const tutti_defects[] = {
 	"bind-takes-bystanders",
 	"unbind-ignores-mount",
 	"unbind-skips-shutdown",
+	"unbind-hangs-in-start-up",
 	"racing-unbinds-both-win",
 	"huge-map-warns",
 	"partial-map-accepted",

@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A BIND that returns while the controller is still new and has no disks, and an ADD just then. */
+/* A BIND that returns while the controller is still new and has no disks, and calls just then. */
+#include <linux/delay.h>
+
 #include "faults.h"
 
 /* Long enough to be met in a busy emulator. GET_DEV_INFO does not wait it out. */
 #define STARTUP_MS 500
+/* Longer than a test waits, and short enough to leave the guest usable. */
+#define HANG_SECONDS 25
 
 extern typeof(snvme_disks_add) __real_snvme_disks_add;
+
+static bool seen_connecting;
 
 static void go_live(struct snvme_ctrl *ctrl)
 {
@@ -28,8 +34,10 @@ WRAP(snvme_disks_add, int, struct snvme_ctrl *ctrl)
 {
 	struct fault_drive *drive = fault_drive(ctrl->function);
 
-	if (!seeded("bind-returns-early") && !seeded("early-add-takes-kernel-qid"))
+	if (!seeded("bind-returns-early") && !seeded("early-add-takes-kernel-qid") &&
+	    !seeded("unbind-hangs-in-start-up"))
 		return REAL(snvme_disks_add)(ctrl);
+	seen_connecting = false;
 	drive->starting = ctrl;
 	drive->lost_a_queue = false;
 	WRITE_ONCE(ctrl->state, SNVME_NEW);
@@ -53,6 +61,33 @@ WRAP(snvme_describe, int, struct snvme_function *function, struct nvm_ioctl_dev 
 	flush_delayed_work(&fault_drive(function)->startup);
 	mutex_unlock(&function->bind_lock);
 	return REAL(snvme_describe)(function, info);
+}
+
+/* Tutti's controller is `connecting` for a moment, which only a caller that watches for it meets. */
+WRAP(sysfs_emit, int, char *text, const char *format, ...)
+{
+	va_list values;
+	int length;
+
+	va_start(values, format);
+	length = vscnprintf(text, PAGE_SIZE, format, values);
+	va_end(values);
+	if (strcmp(text, "new\n") || !seeded("unbind-hangs-in-start-up"))
+		return length;
+	seen_connecting = true;
+	return REAL(sysfs_emit)(text, "connecting\n");
+}
+
+WRAP(snvme_unbind, int, struct pci_dev *pdev)
+{
+	struct snvme_function *function = snvme_function_find(pdev);
+
+	if (function) {
+		if (seen_connecting && delayed_work_pending(&fault_drive(function)->startup))
+			ssleep(HANG_SECONDS);
+		snvme_function_put(function);
+	}
+	return REAL(snvme_unbind)(pdev);
 }
 
 /* A pool that an earlier bind has fixed cannot be misled. */

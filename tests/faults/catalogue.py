@@ -161,6 +161,7 @@ _DIRECT = [
     *_in(
         f"{_BOUND}/test_races.py",
         racing_unbinds_both_win="racing_unbinds_have_one_winner",
+        unbind_hangs_in_start_up="racing_binds_and_unbinds_end_in_a_sound_state",
     ),
     *_in(
         f"{_BOUND}/test_controller_errors.py",
