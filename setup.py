@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 from glob import glob
 from pathlib import Path
@@ -11,7 +12,7 @@ COMMIT = "tutti_qual/reports/COMMIT"
 
 def record_commit(tree: str) -> None:
     """Reports name the commit, and a package has no repository to ask."""
-    if Path(".git").exists():
+    if Path(".git").exists() and shutil.which("git"):
         describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         commit = subprocess.run(describe, capture_output=True, text=True, timeout=60).stdout
     else:

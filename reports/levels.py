@@ -77,7 +77,9 @@ def standing(host: "HostRecord", name: str) -> Standing:
 def _unfit(host: "HostRecord", level: Level) -> Iterator[str]:
     """What no rerun can supply until the host or its entry changes."""
     has = host.hardware
-    if not has.drives and not has.gpus:
+    if not host.invocations and has == Hardware():
+        yield "these results were recorded without the claims that they support"
+    elif not has.drives and not has.gpus:
         yield "no drive or GPU was named or found"
     elif level.disposable:
         if not has.disposable:

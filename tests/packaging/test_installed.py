@@ -27,13 +27,13 @@ def call(*argv, cwd):
 def wheel_from_sdist(folder):
     """From a copy of the tracked files, since a build litters its source tree."""
     source = folder / "source"
+    call("git", "clone", "--quiet", "--no-checkout", CHECKOUT, source, cwd=folder)  # for its commit
     for name in call("git", "ls-files", "-z", cwd=CHECKOUT).split("\0")[:-1]:
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         if (CHECKOUT / name).is_symlink():
             (source / name).symlink_to((CHECKOUT / name).readlink())
         else:
             (source / name).write_bytes((CHECKOUT / name).read_bytes())
-    (source / ".git").symlink_to(CHECKOUT / ".git")  # for the commit that the package records
     call(sys.executable, "-m", "build", "--outdir", folder / "dist", source, cwd=folder)
     return next(folder.glob("dist/*.whl"))
 

@@ -53,7 +53,7 @@ def test_each_claim_is_needed(claim, outcome):
         (rack(hardware=RACK | Hardware(gpus=(2,))), "check", "not tested on GPU 2", "--gpu=2"),
         (rack(hardware=replace(RACK, scratch=(A,))), "accept", f"marks {B} `scratch", "--allow"),
         (rack(hardware=replace(RACK, disposable=False)), "driver", "needs a VM", "--vm"),
-        (rack(hardware=Hardware()), "check", "no drive or GPU", "--tgt=BDF"),
+        (rack(hardware=Hardware(gds=True)), "check", "no drive or GPU", "--tgt=BDF"),
         (rack("gpu-runs", emulated=True), "check", "only with a stand-in", "--level=check"),
         (rack("soak", duration=20), "burn-in", "less than 3600 s", "--level=burn-in"),
     ],
