@@ -90,7 +90,7 @@ def _row(host: HostRecord, linked: bool) -> Row:
     suites: dict[str, list[Result]] = defaultdict(list)
     groups: dict[str, dict[tuple[str, str], list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in host.results.values():
-        suites[result.suite or "other"].append(result)
+        suites[result.suite or ("other" if result.is_test else "set-up")].append(result)
         if result.outcome not in ("passed", "failed"):
             groups[result.outcome][result.category, result.reason].append(result)
     found = findings(host.results.values())

@@ -157,7 +157,7 @@ def _load_result(test: dict[str, Any], virtual: bool) -> Result:
     return Result(
         printable(test["id"]),
         _text(test, "target") or None,
-        _text(test, "suite") or printable(test["id"]).partition("/")[0],
+        printable(test.get("suite", test["id"].partition("/")[0])),
         test["outcome"],
         _text(test, "reason"),
         _text(test, "category"),

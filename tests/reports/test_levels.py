@@ -90,9 +90,11 @@ def test_only_a_level_that_was_asked_for_decides_the_verdict():
     assert replace(host, asked=("check", "accept")).verdict == "incomplete"
 
 
-def test_a_finding_alone_is_not_something_that_ran():
-    results = [Result("doctor::iommu", None, "", "passed"), Result("a.py::b", A, "safe", "skipped")]
-    assert HostRecord("a", 0, results={x.key: x for x in results}).verdict == "incomplete"
+def test_a_finding_alone_is_not_something_that_ran(run):
+    begun = run.begin_host("a", [], False)
+    begun.add(Result("doctor::iommu", None, "", "passed"))
+    begun.add(Result("a.py::b", A, "safe", "skipped"))
+    assert run.finish(html=False) == Run.open(run.folder).finish(html=False) == "incomplete"
 
 
 @pytest.mark.parametrize(("serial", "expected"), [("S1", "pass"), ("S2", "incomplete")])
