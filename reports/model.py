@@ -154,6 +154,7 @@ class HostRecord:
     environment: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     cause: str = ""  # why the host was abandoned
+    twin_waiver: str = ""  # the reason of the waiver for a drive that is slower than its twins
     waivers: Mapping[str, WaiverEntry] = field(default_factory=dict)
     inventory: Mapping[str, Any] = field(default_factory=dict)  # its entry, normalised
     invocations: list[Invocation] = field(default_factory=list)  # oldest first

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 import jinja2
@@ -42,10 +42,10 @@ class Row:
     gpus: Counter[str]
     drives: Counter[tuple[str, str]]  # model and firmware
     groups: dict[str, dict[tuple[str, str], list[Result]]]  # by outcome, then category and reason
-    defects: dict[Defect, list[Result]]  # a failure that these explain is not in `groups`
-    levels: dict[str, Standing]
-    retried: list[Result]  # those with an earlier attempt that ended otherwise
-    provenance: dict[str, str]
+    defects: dict[Defect, list[Result]] = field(default_factory=dict)  # these are not in `groups`
+    levels: dict[str, Standing] = field(default_factory=dict)
+    retried: list[Result] = field(default_factory=list)  # an earlier attempt ended otherwise
+    provenance: dict[str, str] = field(default_factory=dict)
 
 
 def render_overview(run: RunRecord, name: str, linked: Container[str]) -> str:

@@ -8,7 +8,7 @@ from typing import IO
 
 from tutti_native.cache import try_lock
 from tutti_native.errors import QualError
-from tutti_qual.inventory.model import WaiverEntry
+from tutti_qual.inventory.model import WaiverEntry, waivers_in
 from tutti_qual.reports import layout, twins
 from tutti_qual.reports.allure_results import AllureResults
 from tutti_qual.reports.host import NOTHING, HostRun
@@ -95,6 +95,8 @@ class Run:
             record.notes.append(f"an earlier run into this folder ended early: {record.cause}")
         record.started, record.virtual, record.cause = time.time(), emulated, ""
         record.waivers = waivers
+        reasons = (each.reason for each in waivers_in(waivers.get(twins.TEST_ID, ())))
+        record.twin_waiver = "; ".join(reasons)
         host = HostRun(record, planned, self._allure(name), self._save_new_hosts)
         self._unsaved.append(host)
         return host

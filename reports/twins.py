@@ -87,7 +87,9 @@ def _result(host: HostRecord, found: list[Standing]) -> Result:
             "Check its link, firmware, temperature and wear."
         )
         serial = host.environment.get(f"{first.target} serial")
-        if excuse := rule(host.waivers, TEST_ID, reason, category, serial).reason:
+        # A record with only `twin_waiver` waives every such failure.
+        waivers = {TEST_ID: host.twin_waiver, **host.waivers} if host.twin_waiver else host.waivers
+        if excuse := rule(waivers, TEST_ID, reason, category, serial).reason:
             outcome, reason = "waived", f"{excuse} ({reason})"
     return Result(
         TEST_ID, first.target, "destructive", outcome, reason, category, 0, first.emulated

@@ -9,7 +9,6 @@ from typing import Any
 
 from tutti_native.errors import QualError
 from tutti_qual.inventory.model import Waiver, WaiverEntry, waivers_in
-from tutti_qual.reports import twins
 from tutti_qual.reports.claims import levels
 from tutti_qual.reports.defects import findings
 from tutti_qual.reports.layout import VERDICT, check_host_name
@@ -61,7 +60,7 @@ def _dump_host(host: HostRecord) -> dict[str, Any]:
         ],
         "environment": host.environment,
         "notes": host.notes,
-        "twin_waiver": "; ".join(x.reason for x in waivers_in(host.waivers.get(twins.TEST_ID, ()))),
+        "twin_waiver": host.twin_waiver,
         "shortfall": host.shortfall,
         "waivers": {
             test: [{**vars(x), "until": x.until and str(x.until)} for x in waivers_in(entry)]
@@ -119,6 +118,7 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
         {printable(key): printable(str(text)) for key, text in host.get("environment", {}).items()},
         [printable(note) for note in host.get("notes", [])],
         _text(host, "cause"),
+        _text(host, "twin_waiver"),
         _load_waivers(host),
         dict(host.get("inventory", {})),
         [_load_invocation(each) for each in host.get("invocations", [])],
@@ -136,8 +136,6 @@ def _known(kind: type, entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _load_waivers(host: dict[str, Any]) -> dict[str, WaiverEntry]:
-    if "waivers" not in host:
-        return {twins.TEST_ID: _text(host, "twin_waiver")} if host.get("twin_waiver") else {}
     return {
         test: tuple(
             Waiver(
@@ -145,7 +143,7 @@ def _load_waivers(host: dict[str, Any]) -> dict[str, WaiverEntry]:
             )
             for x in entries
         )
-        for test, entries in host["waivers"].items()
+        for test, entries in host.get("waivers", {}).items()
     }
 
 
