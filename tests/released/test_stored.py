@@ -10,7 +10,7 @@ from tests.runs import qualify
 from tutti_qual.cli import main
 from tutti_qual.reports.run import Run
 
-RELEASED = Path(__file__).with_name("released")
+RELEASED = Path(__file__).with_name("stored")
 OLD = json.loads((RELEASED / "run/verdict.json").read_text())
 
 
