@@ -14,10 +14,10 @@ from benchmarks.ratios import Comparison, document
 from tutti_native.errors import QualError, SetupError
 from tutti_native.nvme import pattern
 from tutti_native.process import which
-from tutti_qual.fixtures.vm import hardware
-from tutti_qual.fixtures.vm.launch import Launcher
-from tutti_qual.fixtures.vm.relay import relay
 from tutti_qual.inventory.model import Host, Vm, VmDrive
+from tutti_qual.vm import hardware
+from tutti_qual.vm.launch import Launcher
+from tutti_qual.vm.relay import relay
 
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "reports/runs/bench.json"

@@ -12,8 +12,8 @@ from tutti_native.nvme.metrics import Shape
 from tutti_native.nvme.streams import Lane, Stream
 from tutti_native.pci import Bdf
 from tutti_native.snvme import UserQueues
-from tutti_qual.fixtures.drive.station import Station
-from tutti_qual.fixtures.drive.target import GuardedDrive
+from tutti_qual.drive.station import Station
+from tutti_qual.drive.target import GuardedDrive
 from tutti_qual.fixtures.record import Recorder
 from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Host, Module, Target

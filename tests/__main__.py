@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tutti_native.errors import DeadlineError
 from tutti_native.process import run
-from tutti_qual.fixtures.vm.kernels import find_kernel, known_series
+from tutti_qual.vm.kernels import find_kernel, known_series
 
 FOLDER = Path("reports/runs/test")
 STAGE_SECONDS = 3600

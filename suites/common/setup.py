@@ -1,6 +1,6 @@
 """What the tests of the set-up share. Each check's own verdict is a `doctor::` result."""
 
-from tutti_qual.inventory.doctor.checks import STOPPED
+from tutti_qual.host.doctor.checks import STOPPED
 
 
 def expect_examined(findings):

@@ -4,7 +4,7 @@ import pytest
 
 from tutti_native import traffic
 from tutti_native.errors import HOST_SETUP
-from tutti_qual.inventory.fabric import Function, Link
+from tutti_qual.host.fabric import Function, Link
 from tutti_qual.suites.common.setup import expect_examined
 
 pytestmark = [pytest.mark.gpu, pytest.mark.subject("setup"), pytest.mark.category(HOST_SETUP)]

@@ -4,7 +4,7 @@ import pytest
 
 from tutti_native.direct import DirectFile
 from tutti_native.errors import HOST_SETUP, SetupError
-from tutti_qual.inventory.drives import describe
+from tutti_qual.host.drives import describe
 
 pytestmark = [
     pytest.mark.safe,

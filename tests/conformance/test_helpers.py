@@ -11,9 +11,9 @@ from tutti_native.errors import DeadlineError, QualError
 from tutti_native.process import run
 from tutti_native.snvme import abi, raw
 from tutti_qual.fixtures import peer
-from tutti_qual.fixtures.ids import SUITES_DIR
-from tutti_qual.fixtures.module_build import SOURCES
+from tutti_qual.runner.ids import SUITES_DIR
 from tutti_qual.suites.safe.conformance import actors, ask, expect
+from tutti_qual.toolchain.module_build import SOURCES
 
 IDLE = standin.Counters(allocations=1, pins=2, dma_mappings=2, take_backs=0, misuse=1, bar_size=0)
 

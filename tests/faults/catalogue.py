@@ -5,8 +5,8 @@ The module's faults are in kernel_module/faults/. The drives' are QEMU's.
 
 from dataclasses import dataclass, replace
 
-from tutti_qual.fixtures.vm.hardware import DEFAULT_DRIVES
 from tutti_qual.inventory.model import Vm, VmDrive
+from tutti_qual.vm.hardware import DEFAULT_DRIVES
 
 
 def _drive(*, fault: str | None = None, shadow: bool = False) -> VmDrive:

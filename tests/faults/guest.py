@@ -13,12 +13,12 @@ from typing import IO, Any, NamedTuple
 
 import pytest
 
-from tutti_qual.fixtures.drive import module
-from tutti_qual.fixtures.drive.station import Station
-from tutti_qual.fixtures.ids import SUITES_DIR, qualified_id
+from tutti_qual.drive import module
+from tutti_qual.drive.station import Station
 from tutti_qual.fixtures.site import SITE, Site
-from tutti_qual.fixtures.supervisor.observer import Observer
-from tutti_qual.fixtures.supervisor.outcome import fold
+from tutti_qual.runner.ids import SUITES_DIR, qualified_id
+from tutti_qual.runner.observer import Observer
+from tutti_qual.runner.outcome import fold
 
 TEST_SECONDS = 300
 NO_FAULT = "none"

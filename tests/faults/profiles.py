@@ -2,7 +2,7 @@
 
 import re
 
-from tutti_qual.fixtures.module_build import SOURCES
+from tutti_qual.toolchain.module_build import SOURCES
 
 _NAME = r'"([a-z\d-]+)"'
 

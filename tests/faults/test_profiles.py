@@ -6,9 +6,9 @@ import pytest
 
 from tests.faults.profiles import members
 from tests.runs import qualify
-from tutti_qual.fixtures.ids import SUITES_DIR
-from tutti_qual.fixtures.module_build import build_module
-from tutti_qual.fixtures.vm.kernels import find_kernel
+from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.toolchain.module_build import build_module
+from tutti_qual.vm.kernels import find_kernel
 
 KERNEL = "5.10"  # the one that Tutti's module fits
 CONFORMANCE = ("safe/conformance", "destructive/conformance", "destructive/peer")

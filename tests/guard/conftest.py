@@ -1,6 +1,6 @@
 import pytest
 
-from tutti_qual.fixtures.drive import journal, locks
+from tutti_qual.drive import journal, locks
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 
 from tutti_native.nvme import identify
 from tutti_native.pci import Bdf
-from tutti_qual.fixtures.drive.health import Controller, ErrorWatch, LinkError, MediaError
+from tutti_qual.drive.health import Controller, ErrorWatch, LinkError, MediaError
 from tutti_qual.fixtures.record import Recorder
 from tutti_qual.inventory.model import Target
 from tutti_qual.suites.safe import test_health as suite

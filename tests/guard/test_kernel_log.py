@@ -5,8 +5,8 @@ import os
 import pytest
 
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures.drive import kernel_log
-from tutti_qual.fixtures.drive.kernel_log import KernelLog, KernelLogError, Line, faults
+from tutti_qual.host import kernel_log
+from tutti_qual.host.kernel_log import KernelLog, KernelLogError, Line, faults
 
 OURS = {"08:00.0", "nvme1", "nvme1n1", "snvme0", "snvme0n1"}
 SPLATS = [

@@ -6,8 +6,8 @@ import errno
 import pytest
 
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures.drive import module
-from tutti_qual.fixtures.hosts import add_host_options, choose_hosts
+from tutti_qual.drive import module
+from tutti_qual.inventory.hosts import add_host_options, choose_hosts
 
 
 class Silent:

@@ -6,8 +6,8 @@ import pytest
 
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
-from tutti_qual.fixtures.drive.journal import Journal, recorded_drives
-from tutti_qual.fixtures.drive.locks import Floor, Lock
+from tutti_qual.drive.journal import Journal, recorded_drives
+from tutti_qual.drive.locks import Floor, Lock
 
 BDF = Bdf.parse("10000:08:00.0")
 

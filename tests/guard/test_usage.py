@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tutti_native.pci import Bdf
-from tutti_qual.inventory import usage
-from tutti_qual.inventory.drives import BlockDevice, Drive
+from tutti_qual.host import usage
+from tutti_qual.host.drives import BlockDevice, Drive
 
 ABSENT = Bdf(0xFFFF, 0xFF, 0, 0)
 DISK = BlockDevice(Path("/sys/block/absent"), 1 << 40, 1 << 20, 512)

@@ -7,7 +7,7 @@ import pytest
 from tutti_native import waiting
 from tutti_native.errors import DeadlineError
 from tutti_native.pci import Bdf
-from tutti_qual.fixtures.drive import device
+from tutti_qual.drive import device
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import os
 import struct
 from pathlib import Path
 
-from tutti_qual.inventory.fabric import Fabric
-from tutti_qual.inventory.machine import Machine
+from tutti_qual.host.fabric import Fabric
+from tutti_qual.host.machine import Machine
 
 RELEASE = "6.8.0-45-generic"
 ROOT_PORT = "pci0000:00/0000:00:01.0"

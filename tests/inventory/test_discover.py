@@ -3,10 +3,10 @@ import pytest
 from tests.inventory.fake_machine import DRIVE, GPU
 from tutti_native.accel.detect import Found, Probe
 from tutti_native.pci import Bdf
-from tutti_qual.inventory.discovery import draft
-from tutti_qual.inventory.drives import Drive
+from tutti_qual.host.discovery import draft
+from tutti_qual.host.drives import Drive
+from tutti_qual.host.usage import UNKNOWN, Use
 from tutti_qual.inventory.model import Gpu, Host, Target
-from tutti_qual.inventory.usage import UNKNOWN, Use
 
 BDF = Bdf(0, 3, 0, 0)
 

@@ -23,9 +23,9 @@ from tutti_qual.commands import doctor
 from tutti_qual.fixtures import preflight
 from tutti_qual.fixtures.record import RECORDER, Recorder
 from tutti_qual.fixtures.site import SITE, Site
-from tutti_qual.inventory.doctor import checks, drive, finding, kernel
-from tutti_qual.inventory.doctor.finding import Scope, Status
-from tutti_qual.inventory.machine import Machine
+from tutti_qual.host.doctor import checks, drive, finding, kernel
+from tutti_qual.host.doctor.finding import Scope, Status
+from tutti_qual.host.machine import Machine
 from tutti_qual.inventory.model import Host, Module, Target
 
 HEADERS = f"lib/modules/{RELEASE}/build/include/generated/utsrelease.h"

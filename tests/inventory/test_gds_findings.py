@@ -5,9 +5,9 @@ import pytest
 from tests.inventory.fake_machine import DRIVE, GPU
 from tests.inventory.test_doctor import change
 from tutti_qual.cli import main
-from tutti_qual.inventory.doctor.finding import Scope, Status
-from tutti_qual.inventory.doctor.gds import preconditions
-from tutti_qual.inventory.machine import Machine
+from tutti_qual.host.doctor.finding import Scope, Status
+from tutti_qual.host.doctor.gds import preconditions
+from tutti_qual.host.machine import Machine
 from tutti_qual.inventory.model import Host
 
 DISK = f"sys/devices/{DRIVE}/nvme/nvme0/nvme0n1"

@@ -6,8 +6,8 @@ import pytest
 from tests.inventory.fake_machine import DRIVE, GPU, GPU_PORT, SWITCH
 from tutti_qual.cli import main
 from tutti_qual.commands import topology
-from tutti_qual.inventory.machine import Machine
-from tutti_qual.inventory.topology import survey
+from tutti_qual.host.machine import Machine
+from tutti_qual.host.topology import survey
 
 
 @pytest.fixture

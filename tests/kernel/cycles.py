@@ -14,9 +14,9 @@ from tutti_native.direct import DirectFile
 from tutti_native.pci import Bdf
 from tutti_native.snvme import Control, Device, UserQueues
 from tutti_native.standin import StandinGpu
-from tutti_qual.fixtures.drive import leaks
-from tutti_qual.fixtures.drive.kernel_log import KernelLog
-from tutti_qual.inventory.drives import describe
+from tutti_qual.drive import leaks
+from tutti_qual.host.drives import describe
+from tutti_qual.host.kernel_log import KernelLog
 
 WARM_UP = 20
 VIA_STOCK_EVERY = 20  # the stock driver takes far longer to start than a cycle does

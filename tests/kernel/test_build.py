@@ -7,10 +7,10 @@ import pytest
 
 from tutti_native.errors import SetupError
 from tutti_native.process import run
-from tutti_qual.fixtures import module_build
-from tutti_qual.fixtures.module_build import SOURCES, WARNINGS, build_module, build_standin
-from tutti_qual.fixtures.vm.compilers import built_with
-from tutti_qual.fixtures.vm.kernels import find_kernel, known_series
+from tutti_qual.toolchain import module_build
+from tutti_qual.toolchain.compilers import built_with
+from tutti_qual.toolchain.module_build import SOURCES, WARNINGS, build_module, build_standin
+from tutti_qual.vm.kernels import find_kernel, known_series
 
 
 def vermagic(module):

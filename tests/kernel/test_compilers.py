@@ -3,9 +3,9 @@
 import pytest
 
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures.module_build import build_module
-from tutti_qual.fixtures.vm.compilers import OVERRIDE, Compiler, find_compiler
-from tutti_qual.fixtures.vm.kernels import _newest
+from tutti_qual.toolchain.compilers import OVERRIDE, Compiler, find_compiler
+from tutti_qual.toolchain.module_build import build_module
+from tutti_qual.vm.kernels import _newest
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures import module_build
-from tutti_qual.fixtures.module_build import SOURCES, compile_against_nvidia
-from tutti_qual.fixtures.vm.kernels import find_kernel
-from tutti_qual.fixtures.vm.nvidia_source import nv_p2p_header
+from tutti_qual.toolchain import module_build
+from tutti_qual.toolchain.module_build import SOURCES, compile_against_nvidia
+from tutti_qual.vm.kernels import find_kernel
+from tutti_qual.vm.nvidia_source import nv_p2p_header
 
 
 def test_both_compile_against_it():

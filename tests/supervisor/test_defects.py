@@ -10,11 +10,11 @@ import pytest
 
 from tests.runs import qualify, write
 from tutti_native.errors import QualError
-from tutti_qual.fixtures.supervisor import stops
-from tutti_qual.fixtures.supervisor.links import crash_site
-from tutti_qual.fixtures.supervisor.outcome import Outcome
 from tutti_qual.reports import defects
 from tutti_qual.reports.defects import SEVERITIES, load_catalogue
+from tutti_qual.runner import stops
+from tutti_qual.runner.links import crash_site
+from tutti_qual.runner.outcome import Outcome
 
 SAMPLE = """
     from pathlib import Path

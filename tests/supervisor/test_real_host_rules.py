@@ -6,9 +6,9 @@ ABSENT, SECOND = "ffff:ff:00.0", "ffff:ff:01.0"
 SAMPLE = """
     from unittest.mock import MagicMock
     import pytest
-    from tutti_qual.fixtures.drive import station
-    from tutti_qual.fixtures.drive.errors import RestoreError
-    from tutti_qual.fixtures.drive.guard import RefusalError
+    from tutti_qual.drive import station
+    from tutti_qual.drive.errors import RestoreError
+    from tutti_qual.drive.guard import RefusalError
 
     mock = MagicMock(finished=False, **{"log.text.return_value": ""})
     real, station.Station = station.Station, lambda *_: mock
@@ -83,7 +83,7 @@ def test_a_skip_does_not_hide_an_error_between_tests(tmp_path):
 
 def test_a_modules_defects_stop_nothing_and_every_drive_is_measured_first(tmp_path):
     tests = """
-    from tutti_qual.fixtures.drive.leaks import LeakError
+    from tutti_qual.drive.leaks import LeakError
     pytestmark = pytest.mark.destructive
     @pytest.fixture(autouse=True)
     def in_order(request):
@@ -112,7 +112,7 @@ def test_a_modules_defects_stop_nothing_and_every_drive_is_measured_first(tmp_pa
 
 def test_corruption_stops_writes_to_its_drive_and_a_crash_to_every_drive(tmp_path):
     tests = f"""
-    from tutti_qual.fixtures.drive.health import MediaError
+    from tutti_qual.drive.health import MediaError
     pytestmark = pytest.mark.destructive
     @pytest.fixture
     def worn(site):

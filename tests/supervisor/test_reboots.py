@@ -5,8 +5,8 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from tutti_qual.fixtures.supervisor import host_runner
-from tutti_qual.fixtures.supervisor.links import Death
+from tutti_qual.runner import host_runner
+from tutti_qual.runner.links import Death
 
 
 @pytest.mark.parametrize(

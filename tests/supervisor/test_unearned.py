@@ -11,7 +11,7 @@ import pytest
 
 from tests.runs import RUN, Finished, finish, qualify, start, write
 from tutti_native.waiting import wait_until
-from tutti_qual.fixtures.ids import SUITES_DIR
+from tutti_qual.runner.ids import SUITES_DIR
 
 ABSENT = "ffff:ff:00.0"
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
@@ -139,7 +139,7 @@ WAIVED = """
     from unittest.mock import MagicMock
     import pytest
     from tutti_native.errors import DATA_CORRUPTION, QualError
-    from tutti_qual.fixtures.drive import station
+    from tutti_qual.drive import station
 
     station.Station = lambda *_: MagicMock(finished=False, **{"log.text.return_value": ""})
     pytestmark = pytest.mark.safe

@@ -7,7 +7,7 @@ import pytest
 
 from tests.runs import finish, qualify, start, write
 from tutti_native.waiting import wait_until
-from tutti_qual.fixtures.supervisor.job import time_limit
+from tutti_qual.runner.job import time_limit
 
 SAMPLE = """
     import ctypes, functools, operator, os, pathlib, signal, time

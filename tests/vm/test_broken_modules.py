@@ -4,10 +4,10 @@ import pytest
 
 from tests.runs import qualify
 from tutti_native.process import which
-from tutti_qual.fixtures.ids import SUITES_DIR
-from tutti_qual.fixtures.module_build import build_module
-from tutti_qual.fixtures.vm.kernels import find_kernel
-from tutti_qual.fixtures.vm.qemu import find_qemu
+from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.toolchain.module_build import build_module
+from tutti_qual.vm.kernels import find_kernel
+from tutti_qual.vm.qemu import find_qemu
 
 ONE_PRP = "destructive/ladder/test_smoke_io.py::test_one_prp[depth64]"
 REMOVES = "test_remove_after_unmap_and_close_deletes_the_node"

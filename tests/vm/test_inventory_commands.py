@@ -15,9 +15,9 @@ pytestmark = pytest.mark.timeout(1500)
 IN_THE_GUEST = """
 import contextlib, io, json, os, pathlib, shutil, subprocess
 from tutti_qual.cli import main
-from tutti_qual.fixtures.module_build import build_module, build_standin
-from tutti_qual.inventory.doctor.gpu import find_export
-from tutti_qual.inventory.machine import Machine
+from tutti_qual.toolchain.module_build import build_module, build_standin
+from tutti_qual.host.doctor.gpu import find_export
+from tutti_qual.host.machine import Machine
 
 def output(*words):
     with contextlib.redirect_stdout(io.StringIO()) as text:

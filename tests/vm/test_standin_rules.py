@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tutti_native.process import run
-from tutti_qual.fixtures.module_build import run_kbuild
-from tutti_qual.fixtures.vm.kernels import find_kernel
-from tutti_qual.fixtures.vm.nvidia_source import nv_p2p_header
+from tutti_qual.toolchain.module_build import run_kbuild
+from tutti_qual.vm.kernels import find_kernel
+from tutti_qual.vm.nvidia_source import nv_p2p_header
 
 CLIENT = Path(__file__).parent.parent / "kernel/nvidia_client"
 # `revoke:CALL` makes the call in the callback, and `elsewhere:CALL` in another process.

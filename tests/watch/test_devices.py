@@ -5,7 +5,7 @@ import pytest
 from tests.inventory.fake_machine import DRIVE, GPU, SWITCH
 from tests.inventory.test_doctor import change, kallsyms, troubles
 from tutti_native.nvme.identify import Namespace
-from tutti_qual.inventory.doctor import drive
+from tutti_qual.host.doctor import drive
 
 CONTROLLER = f"sys/devices/{DRIVE}/nvme/nvme0"
 

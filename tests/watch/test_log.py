@@ -5,8 +5,8 @@ import os
 import pytest
 
 from tests.guard.test_kernel_log import Recorded
-from tutti_qual.fixtures.drive import kernel_log
-from tutti_qual.fixtures.drive.kernel_log import KernelLogError
+from tutti_qual.host import kernel_log
+from tutti_qual.host.kernel_log import KernelLogError
 from tutti_qual.host.log_events import Interest, Line, events
 from tutti_qual.host.log_patterns import KINDS
 

@@ -10,11 +10,11 @@ from tests.inventory.fake_machine import DRIVE, GPU, GPU_PORT, ROOT_PORT, SWITCH
 from tests.watch.test_log import OF_A_DEVICE, PATH, lines
 from tutti_native import traffic
 from tutti_native.direct import DirectFile
+from tutti_qual.host.fabric import Function
 from tutti_qual.host.links import tolerated
 from tutti_qual.host.log_events import events
+from tutti_qual.host.machine import Machine
 from tutti_qual.host.path import PathWatch
-from tutti_qual.inventory.fabric import Function
-from tutti_qual.inventory.machine import Machine
 from tutti_qual.suites.gpu.test_setup import slow_links
 
 TERABYTE = 10**12

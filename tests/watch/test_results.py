@@ -14,8 +14,8 @@ from tutti_native.pci import Bdf
 from tutti_qual.fixtures import preflight
 from tutti_qual.fixtures.record import RECORDER, Recorder
 from tutti_qual.fixtures.site import SITE, Site
-from tutti_qual.inventory import machine
-from tutti_qual.inventory.doctor import finding
+from tutti_qual.host import machine
+from tutti_qual.host.doctor import finding
 from tutti_qual.inventory.model import Host, Module, Target
 
 TESTS = {

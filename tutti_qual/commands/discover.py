@@ -6,11 +6,11 @@ import socket
 import sys
 
 from tutti_native.errors import SetupError
-from tutti_qual.inventory.discovery import ask_runtimes, draft
-from tutti_qual.inventory.drives import describe
-from tutti_qual.inventory.fabric import Fabric
-from tutti_qual.inventory.machine import Machine
-from tutti_qual.inventory.usage import uses
+from tutti_qual.host.discovery import ask_runtimes, draft
+from tutti_qual.host.drives import describe
+from tutti_qual.host.fabric import Fabric
+from tutti_qual.host.machine import Machine
+from tutti_qual.host.usage import uses
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

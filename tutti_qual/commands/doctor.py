@@ -12,10 +12,10 @@ from pathlib import Path
 
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
-from tutti_qual.fixtures.hosts import choose_hosts
-from tutti_qual.inventory.doctor.checks import examine
-from tutti_qual.inventory.doctor.finding import Scope, Status
-from tutti_qual.inventory.doctor.summary import as_data, as_text
+from tutti_qual.host.doctor.checks import examine
+from tutti_qual.host.doctor.finding import Scope, Status
+from tutti_qual.host.doctor.summary import as_data, as_text
+from tutti_qual.inventory.hosts import choose_hosts
 from tutti_qual.inventory.model import Host, Target
 
 

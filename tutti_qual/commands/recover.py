@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tutti_qual.fixtures.drive.recover import recover
+    from tutti_qual.drive.recover import recover
 
     bdf = None if args.bdf is None else Bdf.parse(args.bdf)
     if args.adopt_node and bdf is None:

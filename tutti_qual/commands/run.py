@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from tutti_qual.fixtures.ids import PACKAGES_DIR, SUITES_DIR
+from tutti_qual.runner.ids import PACKAGES_DIR, SUITES_DIR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tutti_qual.fixtures.provision import provision
+from tutti_qual.provision import provision
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

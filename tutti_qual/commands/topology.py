@@ -7,9 +7,9 @@ import argparse
 import json
 import sys
 
-from tutti_qual.inventory.fabric import Fabric
-from tutti_qual.inventory.machine import Machine
-from tutti_qual.inventory.topology import as_table, survey
+from tutti_qual.host.fabric import Fabric
+from tutti_qual.host.machine import Machine
+from tutti_qual.host.topology import as_table, survey
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

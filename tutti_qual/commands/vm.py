@@ -10,9 +10,9 @@ import sys
 from contextlib import closing
 
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures.hosts import add_host_options, choose_hosts
-from tutti_qual.fixtures.vm.launch import Launcher
-from tutti_qual.fixtures.vm.relay import relay
+from tutti_qual.inventory.hosts import add_host_options, choose_hosts
+from tutti_qual.vm.launch import Launcher
+from tutti_qual.vm.relay import relay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     launcher = Launcher.prepare(host)
     argv = args.command
     if not args.no_module:
-        loader = [sys.executable, "-m", "tutti_qual.fixtures.vm.inside"]
+        loader = [sys.executable, "-m", "tutti_qual.vm.inside"]
         argv = [*loader, str(launcher.module_dir), json.dumps(dict(host.module.params)), *argv]
     with closing(launcher.boot(argv)) as guest:
         return relay(guest, args.timeout)

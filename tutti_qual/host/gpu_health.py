@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tutti_native.errors import SetupError
 from tutti_native.resource import Resource
-from tutti_qual.inventory.machine import read_int, read_text
+from tutti_qual.host.machine import read_int, read_text
 
 
 class Rule(Enum):

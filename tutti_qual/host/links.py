@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tutti_qual.inventory.drives import attribute
-from tutti_qual.inventory.fabric import Function
+from tutti_qual.host.drives import attribute
+from tutti_qual.host.fabric import Function
 
 CORRECTED = "correctable"
 _SEVERITIES = (CORRECTED, "nonfatal", "fatal")

@@ -8,8 +8,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from tutti_qual.host import log_patterns
+from tutti_qual.host.drives import attribute
 from tutti_qual.host.log_patterns import KINDS, WARNING, Blame, Kind
-from tutti_qual.inventory.drives import attribute
 
 _ADDRESS = r"\b(?:[0-9a-f]{4,}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b"
 _DEVICE = rf"{_ADDRESS}|\bs?nvme\d+(?:(?:c\d+)?n\d+)?"

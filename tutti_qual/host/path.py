@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from tutti_native.errors import HOST_SETUP, QualError, SetupError
 from tutti_native.resource import Resource
 from tutti_qual.host import links
+from tutti_qual.host.fabric import Function
 from tutti_qual.host.gpu_health import RULES, GpuHealth, Rule, open_health
 from tutti_qual.host.log_events import Event
-from tutti_qual.inventory.fabric import Function
-from tutti_qual.inventory.machine import Machine
+from tutti_qual.host.machine import Machine
 
 _CURE = "Check that device's seating, cable, riser, power and cooling."
 

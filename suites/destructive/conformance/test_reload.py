@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tutti_native.snvme import Control, abi
-from tutti_qual.inventory.drives import attribute
+from tutti_qual.host.drives import attribute
 
 from ...safe.conformance import ask, expect
 from ...safe.conformance.holding import defect

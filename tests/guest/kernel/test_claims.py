@@ -7,7 +7,7 @@ import pytest
 
 from tutti_native.process import run
 from tutti_native.waiting import wait_until
-from tutti_qual.inventory.drives import describe
+from tutti_qual.host.drives import describe
 from tutti_qual.suites.safe.conformance import ask
 
 pytestmark = [pytest.mark.destructive, pytest.mark.vm_only]

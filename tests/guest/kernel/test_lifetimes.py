@@ -11,7 +11,7 @@ from tutti_native.nvme.commands import AdminOpcode
 from tutti_native.nvme.identify import Register
 from tutti_native.snvme import Device
 from tutti_native.waiting import wait_until
-from tutti_qual.inventory.drives import describe
+from tutti_qual.host.drives import describe
 from tutti_qual.suites.destructive.conformance.controller import Passthrough, sysfs_entry
 from tutti_qual.suites.destructive.conformance.probes import (
     GRACE,

@@ -1,7 +1,7 @@
 import pytest
 
 from tutti_qual.fixtures.drives import STATION
-from tutti_qual.inventory.drives import describe
+from tutti_qual.host.drives import describe
 
 from .rig import host_state, lab_site
 

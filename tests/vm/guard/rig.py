@@ -16,14 +16,14 @@ from tutti_native.pci import Bdf
 from tutti_native.process import run
 from tutti_native.snvme import Device, UserQueues
 from tutti_native.waiting import wait_until
-from tutti_qual.fixtures.drive import module
-from tutti_qual.fixtures.drive.host import huge_pages
-from tutti_qual.fixtures.drive.journal import STATE_DIR
-from tutti_qual.fixtures.drive.station import Station
+from tutti_qual.drive import module
+from tutti_qual.drive.host import huge_pages
+from tutti_qual.drive.journal import STATE_DIR
+from tutti_qual.drive.station import Station
 from tutti_qual.fixtures.record import Recorder
 from tutti_qual.fixtures.site import Site
-from tutti_qual.inventory import usage
-from tutti_qual.inventory.drives import describe, entries, nvme_functions
+from tutti_qual.host import usage
+from tutti_qual.host.drives import describe, entries, nvme_functions
 from tutti_qual.inventory.model import Target
 
 MARKS = [pytest.mark.destructive, pytest.mark.once, pytest.mark.vm_only]

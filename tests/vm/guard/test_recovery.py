@@ -8,12 +8,12 @@ import pytest
 from tutti_native.pci import Bdf
 from tutti_native.snvme import Control, Device
 from tutti_qual.cli import main
-from tutti_qual.fixtures.drive import filesystem, module, restore
-from tutti_qual.fixtures.drive.host import SharedHost
-from tutti_qual.fixtures.drive.journal import Journal
+from tutti_qual.drive import filesystem, module, restore
+from tutti_qual.drive.host import SharedHost
+from tutti_qual.drive.journal import Journal
 from tutti_qual.fixtures.record import Recorder
-from tutti_qual.inventory import usage
-from tutti_qual.inventory.drives import describe
+from tutti_qual.host import usage
+from tutti_qual.host.drives import describe
 
 from . import rig
 from .rig import MARKS, Child, await_disks, binding_of, host_state, one_test, sh, worker

@@ -7,7 +7,7 @@ import pytest
 
 from tests import runs
 from tutti_native.waiting import wait_until
-from tutti_qual.inventory.drives import describe
+from tutti_qual.host.drives import describe
 
 from .rig import MARKS, binding_of, checksum, sh
 

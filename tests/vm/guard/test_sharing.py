@@ -10,13 +10,13 @@ import pytest
 from tutti_native.errors import SetupError
 from tutti_native.snvme import Control, Device
 from tutti_qual.cli import main
-from tutti_qual.fixtures.drive import module, node
-from tutti_qual.fixtures.drive.errors import NotApplicableError
-from tutti_qual.fixtures.drive.guard import RefusalError
-from tutti_qual.fixtures.drive.health import controller_of
-from tutti_qual.fixtures.drive.host import huge_pages
+from tutti_qual.drive import module, node
+from tutti_qual.drive.errors import NotApplicableError
+from tutti_qual.drive.guard import RefusalError
+from tutti_qual.drive.health import controller_of
+from tutti_qual.drive.host import huge_pages
 from tutti_qual.fixtures.record import Recorder
-from tutti_qual.inventory.drives import describe
+from tutti_qual.host.drives import describe
 from tutti_qual.inventory.model import Module
 
 from .rig import MARKS, Child, await_disks, binding_of, checksum, one_test, round_trip, sh, worker

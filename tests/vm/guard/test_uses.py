@@ -9,11 +9,11 @@ import pytest
 
 from tutti_native.pci import Bdf
 from tutti_native.snvme import raw
-from tutti_qual.fixtures.drive import guard, module
-from tutti_qual.fixtures.drive.guard import RefusalError
-from tutti_qual.fixtures.drive.health import Controller
-from tutti_qual.inventory import usage
-from tutti_qual.inventory.drives import describe, nvme_functions
+from tutti_qual.drive import guard, module
+from tutti_qual.drive.guard import RefusalError
+from tutti_qual.drive.health import Controller
+from tutti_qual.host import usage
+from tutti_qual.host.drives import describe, nvme_functions
 
 from .rig import MARKS, Child, await_disks, binding_of, checksum, lab_site, one_test, sh, worker
 

@@ -8,11 +8,11 @@ import pytest
 from tutti_native.errors import SetupError
 from tutti_native.snvme import HUGE_PAGE, Control, Device, HostBuffer, UserQueues
 from tutti_qual.cli import main
-from tutti_qual.fixtures.drive import health, module
-from tutti_qual.fixtures.drive.errors import RestoreError
-from tutti_qual.fixtures.drive.kernel_log import KernelLogError
-from tutti_qual.fixtures.drive.leaks import LeakError
+from tutti_qual.drive import health, module
+from tutti_qual.drive.errors import RestoreError
+from tutti_qual.drive.leaks import LeakError
 from tutti_qual.fixtures.record import Recorder
+from tutti_qual.host.kernel_log import KernelLogError
 from tutti_qual.inventory.model import Module
 
 from .rig import MARKS, Child, binding_of, one_test, round_trip, worker

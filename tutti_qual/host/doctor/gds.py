@@ -1,0 +1,40 @@
+"""What GPUDirect Storage needs of the kernel, and of the folder that `gds_dir` names."""
+
+import os
+from collections.abc import Iterator
+
+from tutti_native.gds.preconditions import Precondition, Survey
+from tutti_qual.host.doctor.finding import Finding, Scope, ok, problem, unknown, warning
+from tutti_qual.inventory.model import Host
+
+_NODES = {"cuda": "dev/nvidiactl", "hip": "dev/kfd"}
+
+
+def preconditions(scope: Scope) -> Iterator[Finding]:
+    folder = scope.host.gds_dir
+    if folder and not os.path.isdir(folder):
+        yield problem(
+            f"{folder} is no folder", "make it, or correct --gds-dir or `gds_dir`", "folder"
+        )
+        folder = None
+    present = {gpu.gpu_kind.profile for gpu in scope.fabric.gpus if gpu.gpu_kind}
+    # A sandbox may show the driver's node and no PCI function.
+    profiles = [
+        name for name, node in _NODES.items() if name in present or (scope.machine / node).exists()
+    ]
+    for profile in profiles:
+        for each in Survey(profile, scope.machine.root).all(folder):
+            yield _finding(
+                each, f"{each.name} ({profile})" if profiles[1:] else each.name, scope.host
+            )
+
+
+def _finding(found: Precondition, subject: str, host: Host) -> Finding:
+    if found.met:
+        return ok(found.text, subject)
+    if found.met is None:
+        return unknown(found.text, found.cure, subject)
+    # Without udev's entry no read works at all, so accepting bounced ones does not help.
+    matters = found.name == "udev" or not host.gds_accept_compat
+    fails_a_run = host.gds_dir and matters and found.is_certain
+    return (problem if fails_a_run else warning)(found.text, found.cure, subject)

@@ -1,0 +1,107 @@
+"""Runs hosts on threads, and brings their results back to the main one."""
+
+import queue
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import pytest
+
+from tutti_native.errors import QualError
+from tutti_qual.reports.run import Run
+from tutti_qual.runner.display import Display
+from tutti_qual.runner.host_runner import run_host
+from tutti_qual.runner.lane import Context
+from tutti_qual.runner.ledger import Ledger
+from tutti_qual.runner.outcome import Outcome
+from tutti_qual.runner.plan import Step
+from tutti_qual.runner.signals import interrupts
+from tutti_qual.runner.summary import host_line
+
+_SAVE_SECONDS = 5
+_PROGRESS_SECONDS = 30
+
+
+class Dispatcher:
+    def __init__(self, session: pytest.Session, run: Run, display: Display) -> None:
+        self._session, self._run, self._display = session, run, display
+        self._calls: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._active: dict[Ledger, int] = {}  # with the number of tests settled
+        self._cancelled = False
+        self.interrupted = False
+
+    def run(self, ledgers: Sequence[Ledger]) -> None:
+        try:
+            with interrupts(self._interrupt):
+                self._serve_all(list(ledgers))
+        finally:
+            self._cancelled = True
+
+    def _serve_all(self, waiting: list[Ledger]) -> None:
+        saved = reported = time.monotonic()
+        while self._active or (waiting and not self._cancelled):
+            if waiting and not self._cancelled and len(self._active) < self._max_hosts:
+                self._start(waiting.pop(0))
+                continue
+            with suppress(queue.Empty):
+                self._calls.get(timeout=0.5)()
+            self._cancelled |= bool(self._session.shouldfail or self._session.shouldstop)
+            if time.monotonic() - saved > _SAVE_SECONDS:
+                self._run.save()
+                saved = time.monotonic()
+            if time.monotonic() - reported > _PROGRESS_SECONDS:
+                self._show_progress()
+                reported = time.monotonic()
+
+    @property
+    def _max_hosts(self) -> int:
+        return int(self._session.config.option.max_hosts)
+
+    def _interrupt(self) -> None:
+        """The first signal lets workers restore their hosts. After a second they do so alone."""
+        if self.interrupted:
+            raise KeyboardInterrupt
+        self.interrupted = self._cancelled = True
+        self._calls.put(partial(self._display.say, "interrupted: restoring the hosts"))
+
+    def _start(self, ledger: Ledger) -> None:
+        self._active[ledger] = 0
+        self._display.say(f"{ledger.host.name}: starting {len(ledger.plan.runnable)} tests")
+        threading.Thread(target=self._serve, args=(ledger,), daemon=True).start()
+
+    def _serve(self, ledger: Ledger) -> None:
+        context = Context(
+            self._session.config,
+            ledger.plan.site,
+            lambda step, outcome: self._calls.put(partial(self._settle, ledger, step, outcome)),
+            lambda text: self._calls.put(partial(ledger.report.note, text)),
+            lambda text: self._calls.put(partial(self._display.say, f"{ledger.host.name}: {text}")),
+            lambda: self._cancelled,
+        )
+        cause = ""
+        try:
+            run_host(context, ledger.plan)
+        except QualError as error:
+            cause = str(error)
+        except Exception:
+            cause = f"tutti-qual itself failed; please report this:\n{traceback.format_exc()}"
+        finally:
+            self._calls.put(partial(self._end, ledger, cause))
+
+    def _settle(self, ledger: Ledger, step: Step, outcome: Outcome) -> None:
+        self._active[ledger] += 1
+        self._display.show(ledger.host.name, ledger.settle(step, outcome), step, outcome)
+
+    def _end(self, ledger: Ledger, cause: str) -> None:
+        del self._active[ledger]
+        if cause and not self._cancelled:
+            ledger.report.abandon(cause)
+        if len(self._run.record.hosts) > 1:
+            self._display.say(host_line(self._run.record.hosts[ledger.host.name]))
+
+    def _show_progress(self) -> None:
+        for ledger, done in self._active.items():
+            self._display.say(f"{ledger.host.name}: {done} of {len(ledger.plan.runnable)} tests")

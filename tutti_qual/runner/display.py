@@ -1,0 +1,140 @@
+"""Shows settled results through pytest's own reporters, and ends with the verdict."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import pytest
+
+from tutti_qual.reports import layout
+from tutti_qual.reports.defects import is_known
+from tutti_qual.reports.model import Key, Result
+from tutti_qual.reports.run import Run
+from tutti_qual.runner.outcome import Outcome
+from tutti_qual.runner.plan import Step
+from tutti_qual.runner.summary import host_line, summary
+
+_AS_PYTEST: dict[str, Literal["passed", "failed", "skipped"]] = {
+    "passed": "passed",
+    "failed": "failed",
+    "not_run": "failed",
+    "skipped": "skipped",
+    "waived": "skipped",
+}
+_OUR_STATUS = {
+    "not_run": ("not run", "N", ("NOT RUN", {"red": True})),
+    "waived": ("waived", "w", ("WAIVED", {"yellow": True})),
+}
+headline = host_line
+_LOG_LINES = 60
+_FILE_WIDTH = 100  # of the summary, where no terminal has a width of its own
+
+
+class Display:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._shown: set[tuple[str, Key, str]] = set()
+        self._hidden = 0
+        config.pluginmanager.register(self)
+
+    def say(self, text: str) -> None:
+        if self._config.option.verbose >= 0:
+            self._write(text)
+
+    def _write(self, text: str, **markup: bool) -> None:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            if terminal._tw.width_of_current_line:
+                terminal.write("\n")
+            terminal.currentfspath = None
+            terminal.write_line(text, **markup)
+
+    def show(
+        self,
+        host: str,
+        result: Result,
+        step: Step | None = None,
+        outcome: Outcome | None = None,
+        plain_id: bool = False,
+    ) -> None:
+        """Replay a result, unless it has been shown."""
+        if (host, result.key, result.outcome) in self._shown:
+            return
+        self._shown.add((host, result.key, result.outcome))
+        # In brackets, because elsewhere in an id pytest shows the dot of an address as `::`.
+        where = "" if plain_id else f" [{'/'.join(filter(None, (host, result.target)))}]"
+        path, _, name = result.id.partition("::")
+        nodeid, line = result.id + where, None
+        if step and step.item.path.is_relative_to(self._config.rootpath):
+            nodeid, (path, line, name) = step.item.nodeid + where, step.item.location
+        elif step:  # pytest leaves the file out of such a test's id
+            path = str(step.item.path)
+            nodeid = f"{path}::{name}{where}"
+        for when in ("call", "teardown"):
+            report = pytest.TestReport(
+                nodeid,
+                (path, line, name + where),
+                {},
+                "passed",
+                None,
+                when,
+                user_properties=[("host", host), ("emulated", result.emulated)],
+                settled="passed",
+            )
+            if when == "call":
+                _fill(report, result, outcome or Outcome(result.outcome))
+            self._config.hook.pytest_runtest_logreport(report=report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> object:
+        return _OUR_STATUS.get(getattr(report, "settled", ""))
+
+    @contextmanager
+    def without_known_failures(self, terminal: pytest.TerminalReporter) -> Iterator[None]:
+        """Keep them from pytest's tracebacks and short summary, unless -v or --tb asks."""
+        failed = terminal.stats.get("failed", [])
+        new = [report for report in failed if not getattr(report, "known", False)]
+        given = self._config.option
+        if len(new) == len(failed) or given.verbose > 0 or given.tbstyle != "auto":
+            yield
+            return
+        terminal.stats["failed"] = new
+        try:
+            yield
+        finally:
+            terminal.stats["failed"] = failed
+        self._hidden = len(failed) - len(new)
+
+    def summarise(self, run: Run, hosts: list[str]) -> None:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        width = terminal._tw.fullwidth if terminal and terminal.hasmarkup else _FILE_WIDTH
+        for line in summary([run.record.hosts[name] for name in hosts], width):
+            self._write(line, bold=not line.startswith(" "))
+        if self._hidden:
+            self._write(f"{self._hidden} failures are known defects; -v adds their tracebacks")
+        for name in hosts:
+            if (page := run.folder / name / layout.REPORT).exists():
+                self._write(f"report: {page}")
+        if invocation := run.record.invocation:
+            self._write(f"{invocation.selection}, by {invocation.tool}")
+        verdict = run.record.verdict
+        self._write(f"overview: {run.folder / layout.INDEX}")
+        self._write(
+            f"verdict: {verdict}", bold=True, green=verdict == "pass", red=verdict != "pass"
+        )
+
+
+def _fill(report: pytest.TestReport, result: Result, outcome: Outcome) -> None:
+    report.__dict__.update(settled=result.outcome, known=is_known(result))
+    report.outcome, report.duration = _AS_PYTEST[result.outcome], result.duration
+    if report.skipped:
+        report.longrepr = (report.location[0], (report.location[1] or 0) + 1, result.reason)
+    elif report.failed:
+        report.longrepr = result.reason
+        failures = list(outcome.failures)
+        if failures and not outcome.attachments:
+            report.longrepr, report.sections = failures[0].longrepr, list(failures[-1].sections)
+            failures.pop(0)
+        report.sections += [(f"failure in {each.when}", each.longreprtext) for each in failures]
+        for name, text in outcome.attachments.items():
+            if text not in result.reason:
+                report.sections.append((name, "\n".join(text.splitlines()[-_LOG_LINES:])))

@@ -1,0 +1,147 @@
+"""One target's tests on a worker, and what becomes of them when the worker does not last."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pytest
+
+from tutti_native.errors import HOST_SETUP, KERNEL_DEFECT
+from tutti_qual.fixtures.options import TEST_SECONDS
+from tutti_qual.fixtures.site import Site
+from tutti_qual.reports.model import join_parts
+from tutti_qual.runner.connection import Connection, WorkerLostError
+from tutti_qual.runner.job import Job
+from tutti_qual.runner.links import Death
+from tutti_qual.runner.outcome import Outcome, fold
+from tutti_qual.runner.plan import Step
+from tutti_qual.runner.stops import Stop
+
+
+@dataclass(frozen=True)
+class Context:
+    """What every lane of a host shares. The callbacks may be called from any thread."""
+
+    config: pytest.Config
+    site: Site
+    settle: Callable[[Step, Outcome], None]
+    note: Callable[[str], None]
+    say: Callable[[str], None]
+    cancelled: Callable[[], bool]
+    stops: list[Stop] = field(default_factory=list)  # those that bind the whole host
+
+
+class Lane:
+    def __init__(self, context: Context, steps: Sequence[Step]) -> None:
+        self._context = context
+        self.target = steps[0].target
+        self.pending = list(steps)
+        self.reached_a_test_body = False
+        self._held: list[Step] = []
+        self._stops: list[Stop] = []
+        self._running = False
+        self._previous: tuple[Step, Outcome] | None = None
+        self._reports: list[pytest.TestReport] = []
+        self._errors: list[str] = []
+
+    def run(self, connection: Connection) -> Death | None:
+        """Run the pending tests. If the worker dies, say why; those not begun stay pending."""
+        self._running, self._previous = False, None
+        config = self._context.config
+        job = Job(
+            replace(self._context.site, target=self.target),
+            tuple(step.id for step in self.pending),
+            config.invocation_params.dir.resolve(),
+            config.option.timeout or TEST_SECONDS,
+            stops=(*self._context.stops, *self._stops),
+        )
+        files = list(dict.fromkeys(step.item.path.resolve() for step in self.pending))
+        try:
+            for name, data in connection.session(job, files, [f"--tb={config.option.tbstyle}"]):
+                if name == "tutti_stuck":
+                    raise WorkerLostError(_stuck(data["stacks"]))
+                self._handle(name, data)
+            if self.pending:
+                raise connection.lost()
+        except WorkerLostError as error:
+            death = error.death
+            if self._errors:
+                death = replace(death, logs={**death.logs, "pytest": "\n".join(self._errors)})
+            if death.blame_test and not self._context.cancelled():
+                self._blame(death)
+            return death
+        return None
+
+    def hold_back(self, later: Callable[[Step], bool]) -> None:
+        """Set aside the first such step and all after it, until `resume`."""
+        first = next((n for n, step in enumerate(self.pending) if later(step)), len(self.pending))
+        self.pending, self._held = self.pending[:first], self.pending[first:]
+
+    def resume(self) -> None:
+        self.pending, self._held = self.pending + self._held, []
+
+    def give_up(self, reason: str, category: str = "") -> None:
+        self.resume()
+        while self.pending:
+            self._context.settle(self.pending.pop(0), Outcome("not_run", reason, category))
+
+    def _handle(self, name: str, data: dict[str, Any]) -> None:
+        if name == "logstart":
+            self._running, self._reports = True, []
+        elif name == "testreport":
+            self._reports.append(self._report(data))
+            self.reached_a_test_body = True
+        elif name == "tutti_finished":
+            self._running = False
+            if stop := data["stop"] and Stop(*data["stop"]):
+                (self._context.stops if stop.whole_host else self._stops).append(stop)
+            self._previous = self.pending.pop(0), fold(self._reports, data["extras"])
+            self._context.settle(*self._previous)
+        elif name == "tutti_collected":
+            self._drop_all_but(set(data["ids"]))
+        elif name == "tutti_progress":
+            self._context.say(data["text"])
+        elif name == "collectreport":
+            self._errors.append(self._report(data).longreprtext)
+        elif name == "internal_error":
+            self._errors.append(data["formatted_error"])
+        elif name == "workerfinished":
+            self._errors += data["workeroutput"].get("usage_error", [])
+
+    def _report(self, data: dict[str, Any]) -> pytest.TestReport:
+        config = self._context.config
+        hook = config.hook.pytest_report_from_serializable
+        report: pytest.TestReport = hook(config=config, data=data["data"])
+        return report
+
+    def _drop_all_but(self, collected: set[str]) -> None:
+        why = "\n".join(self._errors).strip().splitlines()[-1:] or ["its file differs there"]
+        missing = Outcome("not_run", f"the host could not load this test: {why[0]}", HOST_SETUP)
+        for step in self.pending:
+            if step.id not in collected:
+                self._context.settle(step, missing)
+        self.pending = [step for step in self.pending if step.id in collected]
+
+    def _blame(self, death: Death) -> None:
+        """Fail the test that was running or, between tests, the one that ran last."""
+        if self._running:
+            step, outcome = self.pending.pop(0), fold(self._reports, {})
+        elif self._previous:
+            step, outcome = self._previous
+        else:
+            return
+        crashed = replace(
+            outcome,
+            outcome="failed",
+            reason=join_parts([death.reason, outcome.reason if outcome.failures else ""]),
+            category=outcome.category if outcome.corrupts else death.category,
+            waivable=outcome.waivable and self._context.site.in_vm,
+            extras={},
+            attachments={name: text for name, text in death.logs.items() if text.strip()},
+        )
+        self._context.settle(step, crashed)
+
+
+def _stuck(stacks: str) -> Death:
+    reason = f"a call is stuck past the test's deadline, and no signal ends it:\n{stacks}"
+    return Death(reason, KERNEL_DEFECT, {"stacks": stacks})

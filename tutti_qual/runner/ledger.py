@@ -1,0 +1,230 @@
+"""One host's account: limits and waivers applied to outcomes, and the results recorded."""
+
+import difflib
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
+from tutti_qual.fixtures.markers import has, needs_target
+from tutti_qual.fixtures.site import Site
+from tutti_qual.inventory.model import Limit, waivers_in
+from tutti_qual.inventory.normalise import entry_of
+from tutti_qual.reports.model import Key, Measurement, Result, join_parts, names_of
+from tutti_qual.reports.provenance import Hardware, Invocation
+from tutti_qual.reports.run import Run
+from tutti_qual.reports.twins import TEST_ID as TWIN_CHECK
+from tutti_qual.reports.waivers import expired, rule
+from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.runner.measurement_names import can_be_measured
+from tutti_qual.runner.outcome import Outcome
+from tutti_qual.runner.plan import Plan, Step
+
+
+class Ledger:
+    def __init__(self, run: Run, plan: Plan, invocation: Invocation | None = None) -> None:
+        invocation = invocation or Invocation([], len(plan.steps), 0, every_file=False)
+        self.plan = plan
+        self.host = plan.site.host
+        self._planned = {step: step.planned for step in plan.steps}
+        if not invocation.every_file:
+            self._drop_uncounted_claims(run)
+        self.report = run.begin_host(
+            self.host.name, [*self._planned.values()], self.host.vm is not None, self.host.waivers
+        )
+        record = self.report.record
+        entry = entry_of(plan.site.entry or self.host)
+        commands = {each.command for each in record.invocations}
+        if commands == {invocation.command} and record.inventory == entry and invocation.every_file:
+            self._drop_vanished()
+        record.invocations.append(invocation)
+        record.inventory = entry
+        record.asked = tuple(dict.fromkeys(record.asked + plan.site.levels))
+        record.hardware |= _declared(plan.site)
+        record.needs_hardware |= any(map(_needs_hardware, plan.steps))
+        self._measured: set[tuple[str, str | None]] = set()
+        self._used_waivers = {TWIN_CHECK}
+        self._failed_extras: set[Key] = set()
+        self._perf_ran = False
+
+    def _drop_uncounted_claims(self, run: Run) -> None:
+        """What a run of some files leaves out is unknown, so it only fills a wider one's gaps."""
+        earlier = run.record.hosts.get(self.host.name)
+        counted = {*earlier.left_out} if earlier else set()
+        counted |= {key for key, x in earlier.results.items() if x.claims} if earlier else set()
+        for step, test in self._planned.items():
+            if counted.isdisjoint([(test.id, test.target), (test.id, None)]):
+                self._planned[step] = replace(test, claims=())
+
+    def _drop_vanished(self) -> None:
+        """The same command is no narrower, so a test that it lacks has ceased to exist.
+
+        So it is with a port's findings, which are tests only until they are mended.
+        """
+        planned = {(step.id, step.address) for step in self.plan.steps}
+        for key, result in list(self.report.record.results.items()):
+            if result.is_test and key not in planned:
+                self.report.forget(key)
+                if result.outcome == "failed":
+                    self.report.note(f"{result.id} failed earlier, and no longer exists")
+
+    def leave_out(self, steps: Iterable[Step]) -> None:
+        """Note the tests that a level needs and that neither this run nor an earlier one had."""
+        record = self.report.record
+        have = {key for key, result in record.results.items() if result.claims}
+        have |= {(test_id, None) for test_id, _ in have}
+        for step in steps:
+            if claims := step.planned.claims:
+                record.left_out[step.id, None if has(step.item, "once") else step.address] = claims
+        record.left_out = {key: each for key, each in record.left_out.items() if key not in have}
+
+    def settle(self, step: Step, outcome: Outcome) -> Result:
+        extras = outcome.extras
+        emulated = self.host.vm is not None or extras.get("is_emulated", False)
+        result = Result(
+            **vars(self._planned[step]),
+            outcome=outcome.outcome,
+            reason=outcome.reason,
+            category=outcome.category,
+            duration=outcome.duration,
+            emulated=emulated,
+            detail=outcome.detail,
+        )
+        self.report.describe(extras.get("environment", {}))
+        self.report.record.hardware |= Hardware(**extras.get("hardware", {}))
+        self._perf_ran |= has(step.item, "perf") and result.outcome == "passed"
+        figures = [self._measure(step, each, emulated) for each in extras.get("measurements", ())]
+        missed = [_missed(figure) for figure in figures if _misses(figure)]
+        if missed and result.outcome == "failed":
+            result = replace(result, reason=join_parts([result.reason, *missed]))
+        elif missed:
+            result = replace(
+                result, outcome="failed", reason=join_parts(missed), category=LIMIT_MISSED
+            )
+        result = self._waived(result, outcome.waivable)
+        for each in extras.get("results", ()):
+            fields = dict(each)
+            only_updates, extra = fields.pop("only_updates"), Result(**fields, suite="")
+            if not only_updates or extra.key in self.report.record.results:
+                self._settle_extra(extra)
+        for note in extras.get("notes", ()):
+            self.report.note(note)
+        self.report.add(result, extras.get("allure", {}), outcome.attachments)
+        return result
+
+    def _settle_extra(self, result: Result) -> None:
+        """Several workers may give the same one, and none of them takes back a failure."""
+        if result.key not in self._failed_extras:
+            if result.outcome == "failed":
+                self._failed_extras.add(result.key)
+                result = replace(result, category=HOST_SETUP)
+            self.report.add(self._waived(result, waivable=True))
+
+    def _waived(self, result: Result, waivable: bool) -> Result:
+        if result.outcome != "failed":
+            return result
+        listed = (each.serial for each in self.host.targets if str(each.bdf) == result.target)
+        serial = self.report.record.environment.get(f"{result.target} serial", "unknown")
+        ruling = rule(
+            self.host.waivers,
+            result.id,
+            result.reason,
+            result.category,
+            next(listed, None) if serial == "unknown" else serial,
+        )
+        self._used_waivers.update(ruling.keys)
+        if ruling.objection:
+            self.report.note(f"the waiver for {result.id} does not apply: {ruling.objection}")
+        if not (ruling.reason and waivable):
+            return result
+        detail = f"{result.reason}\n\n{result.detail}"
+        return replace(result, outcome="waived", reason=ruling.reason, detail=detail)
+
+    def _measure(self, step: Step, data: Mapping[str, Any], emulated: bool) -> Measurement:
+        limits = {**self.host.limits, **(step.target.limits if step.target else {})}
+        limit = limits.get(data["name"], Limit())
+        figure = Measurement(
+            target=step.address,
+            test=step.id,
+            emulated=emulated,
+            limit_min=limit.min,
+            limit_max=limit.max,
+            **data,
+        )
+        self._measured |= {(figure.name, None), (figure.name, step.address)}
+        self.report.measure(figure)
+        return figure
+
+    def close(self, deselected: Collection[str], every_perf_test: bool) -> None:
+        """Report the waivers and limits that had no effect."""
+        self._report_waivers(deselected)
+        wanted: list[tuple[str, str | None]] = [(name, None) for name in self.host.limits]
+        wanted += [(name, str(each.bdf)) for each in self.host.targets for name in each.limits]
+        for test, target in list(self.report.record.results):
+            limit = test.removeprefix("limits::"), target
+            if test.startswith("limits::") and (limit not in wanted or limit in self._measured):
+                self.report.forget((test, target))  # an earlier run's, and mended since
+        # A level promises the limits of every path, and not only those of the CPU's.
+        kinds = ("cpu.", "gpu") if self.plan.site.levels else ("cpu.",)
+        for name, target in wanted:
+            if (name, target) not in self._measured:
+                due = every_perf_test and self._perf_ran and name.startswith(kinds)
+                self._unmeasured(name, target, is_error=due or not can_be_measured(name))
+
+    def _report_waivers(self, deselected: Collection[str]) -> None:
+        selected = {name for step in self.plan.steps for name in names_of(step.id)}
+        excused = {name for test_id in deselected for name in names_of(test_id)} - selected
+        for key, entry in self.host.waivers.items():
+            if ended := [waiver.until for waiver in waivers_in(entry) if expired(waiver)]:
+                self.report.note(
+                    f"the waiver for {key} expired after {ended[0]}, and covers nothing"
+                )
+            elif key not in self._used_waivers and key not in excused:
+                self.report.note(
+                    f"the waiver for {key} matched no failure; remove it if it is stale"
+                )
+
+    def _unmeasured(self, name: str, target: str | None, is_error: bool) -> None:
+        if not is_error:
+            self.report.note(f"the limit on {name} was not checked: no selected test measured it")
+            return
+        near = difflib.get_close_matches(name, {known for known, _ in self._measured} - {name}, 1)
+        advice = f"Did you mean {near[0]}?" if near else "A run's measurements.csv lists the names."
+        reason = f"the limit on {name} names no measurement of this run. {advice}"
+        self.report.add(Result(f"limits::{name}", target, "", "failed", reason, HOST_SETUP))
+
+
+def _declared(site: Site) -> Hardware:
+    host, entry = site.host, site.entry or site.host
+    targets = (*entry.targets, *host.targets)
+    return Hardware(
+        drives=tuple(str(each.bdf) for each in targets),
+        gpus=tuple(gpu.index for gpu in (*entry.gpus, *host.gpus)),
+        listed_drives=tuple(str(each.bdf) for each in entry.targets),
+        listed_gpus=tuple(gpu.index for gpu in entry.gpus),
+        scratch=tuple(str(each.bdf) for each in targets if each.scratch),
+        gds=host.gds_dir is not None,
+        disposable=host.disposable or host.vm is not None,
+    )
+
+
+def _needs_hardware(step: Step) -> bool:
+    """A lab's own drive tests may be meant for only some of the hosts that it runs them on."""
+    ours = step.item.path.resolve().is_relative_to(SUITES_DIR)
+    return has(step.item, "gpu") or (ours and needs_target(step.item))
+
+
+def _misses(figure: Measurement) -> bool:
+    limited = (figure.limit_min, figure.limit_max) != (None, None)
+    return figure.missed or (limited and math.isnan(figure.value))
+
+
+def _missed(figure: Measurement) -> str:
+    low = figure.limit_min is not None and not figure.value >= figure.limit_min
+    bound = (
+        f"under the minimum of {figure.limit_min}"
+        if low
+        else f"over the maximum of {figure.limit_max}"
+    )
+    return f"{figure.name} is {figure.value:g} {figure.unit}, {bound}"

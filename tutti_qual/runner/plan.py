@@ -1,0 +1,129 @@
+"""The list of tests that should run on a host, and on which of its targets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+from tutti_qual.fixtures.markers import has, needs_target, rung, subject_of, suite_of
+from tutti_qual.fixtures.site import Site
+from tutti_qual.inventory.model import Target
+from tutti_qual.reports.model import Planned
+from tutti_qual.reports.subjects import SUBJECTS
+from tutti_qual.runner.ids import qualified_id
+from tutti_qual.runner.selection import claims_of
+from tutti_qual.vm.hardware import slots
+
+NO_TARGET = (
+    "no target was given. Name a drive with --tgt BDF or --inventory FILE, or use --vm; "
+    '-m "host or contract" needs no drive. `tutti-qual discover` lists this host\'s drives.'
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One test on one target."""
+
+    item: pytest.Item
+    id: str
+    target: Target | None
+
+    @property
+    def address(self) -> str | None:
+        return str(self.target.bdf) if self.target else None
+
+    @property
+    def suite(self) -> str:
+        return suite_of(self.item)
+
+    @property
+    def planned(self) -> Planned:
+        item = self.item
+        return Planned(self.id, self.address, self.suite, subject_of(item), claims_of(item))
+
+    @property
+    def strains_module(self) -> bool:
+        item = self.item
+        beyond_ladder = has(item, "destructive") and not has(item, "ladder")
+        return has(item, "hazard") or (beyond_ladder and subject_of(item) == "module")
+
+
+@dataclass
+class Plan:
+    site: Site
+    # Each lane is one worker's work, safest first. None is the lane of tests with no target.
+    lanes: dict[str | None, list[Step]] = field(default_factory=dict)
+    behind_iommu: list[Step] = field(default_factory=list)  # a lane in a guest of its own
+    inapplicable: list[tuple[Step, str]] = field(default_factory=list)
+
+    @property
+    def runnable(self) -> list[Step]:
+        return [step for lane in self.lanes.values() for step in lane] + self.behind_iommu
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.runnable + [step for step, _ in self.inapplicable]
+
+    @property
+    def uses_hardware(self) -> bool:
+        wanted = any(step.target or has(step.item, "gpu") for step in self.runnable)
+        return wanted or self.site.host.vm is not None
+
+    @property
+    def in_process(self) -> bool:
+        return not self.uses_hardware and not self.site.host.ssh
+
+
+def plan_host(site: Site, items: Sequence[pytest.Item], base: Path) -> Plan:
+    plan = Plan(site)
+    for item in sorted(items, key=_order):
+        test_id = qualified_id(item, base)
+        targets = _targets(site, item)
+        reason = _why_not(site, item) or ("" if targets else NO_TARGET)
+        for target in targets or [None]:
+            step = Step(item, test_id, target)
+            if reason:
+                plan.inapplicable.append((step, reason))
+            elif site.levels and has(item, "destructive") and target and not target.scratch:
+                plan.inapplicable.append((step, f"{target.bdf} is not marked `scratch: true`"))
+            elif has(item, "iommu") and site.host.vm and not site.host.vm.iommu:
+                plan.behind_iommu.append(step)
+            else:
+                plan.lanes.setdefault(step.address, []).append(step)
+    return plan
+
+
+def _order(item: pytest.Item) -> tuple[int, bool, bool, int, bool]:
+    """By rung. In one: what needs no module, the ladder that all stand on, then by subject."""
+    subject, ladder = subject_of(item), has(item, "ladder")
+    common = ladder and subject != "gpu"
+    place = 0 if common else SUBJECTS.index(subject)
+    return rung(item), not has(item, "stock"), not common, place, not ladder
+
+
+def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
+    host = site.host
+    if not needs_target(item):
+        return [None]
+    if has(item, "shadow_doorbells"):
+        return [s.target for s in (slots(host.vm) if host.vm else []) if s.drive.shadow_doorbells]
+    if has(item, "once") or has(item, "iommu"):
+        scratch = [target for target in host.targets if target.scratch]
+        return [*(scratch or host.targets)][:1]
+    return [*host.targets]
+
+
+def _why_not(site: Site, item: pytest.Item) -> str:
+    host = site.host
+    if has(item, "shadow_doorbells") and not _targets(site, item):
+        return "needs a VM drive with `shadow_doorbells: true`, which --vm has"
+    if has(item, "iommu") and not (host.vm and len(host.targets) > 1):
+        return "needs a VM with two targets, which --vm has"
+    if has(item, "gpu") and host.vm and not (host.gpus or site.accel):
+        return "the VM has no GPU"
+    if has(item, "vm_only") and not host.vm:
+        return "addresses a device that is not a target, so it runs only in a VM: use --vm"
+    if has(item, "hazard") and not (host.vm or host.disposable):
+        return "may crash the kernel: use --vm, or mark the host `disposable: true`"
+    return ""

@@ -1,0 +1,211 @@
+"""The supervisor: holds the list of tests that should run, and gives the verdict on them."""
+
+import shutil
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from tutti_native.errors import QualError
+from tutti_qual.fixtures.markers import has, needs_target
+from tutti_qual.fixtures.site import SITE, Site
+from tutti_qual.reports import layout
+from tutti_qual.reports.run import Run
+from tutti_qual.reports.verdict import read_verdict
+from tutti_qual.runner.display import Display
+from tutti_qual.runner.ids import qualified_id
+from tutti_qual.runner.ledger import Ledger
+from tutti_qual.runner.observer import Observer
+from tutti_qual.runner.outcome import Outcome, fold
+from tutti_qual.runner.plan import NO_TARGET, Plan, plan_host
+from tutti_qual.runner.selection import Selection
+from tutti_qual.runner.signals import interrupts, outlive_terminal
+from tutti_qual.runner.sites import reached_by, why_not_here
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+class Supervisor:
+    def __init__(self, config: pytest.Config, sites: Sequence[Site]) -> None:
+        self._config, self._sites = config, sites
+        self._base = config.invocation_params.dir.resolve()
+        self._allure_copy = config.option.allure_report_dir
+        self._observer = Observer(config)
+        self._display = Display(config)
+        self._selection = Selection(config, sites[0].levels)
+        self._deselected: list[pytest.Item] = []
+        self._reports: list[pytest.TestReport] = []
+        self._run: Run | None = None
+        self._trouble = ""
+        self._passed = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        if self._config.option.collectonly:
+            return None
+        self._require_a_target(session.items)
+        plans = [plan_host(site, session.items, self._base) for site in self._sites]
+        self._refuse_misleading(plans)
+        self._deselected = self._selection.left_out(session.items)
+        try:
+            run, ledgers = self._open(session, plans)
+        except QualError as error:
+            raise pytest.UsageError(str(error)) from None
+        self._run = run
+        session.testscollected = sum(len(plan.steps) for plan in plans)
+        outlive_terminal(self._config)
+        cause = "the run ended early"
+        try:
+            with interrupts(_interrupt):
+                cause = self._run_all(session, run, ledgers)
+        except KeyboardInterrupt:
+            cause = "the run was interrupted"
+            raise pytest.exit.Exception(cause, pytest.ExitCode.INTERRUPTED) from None
+        finally:
+            with interrupts(_interrupt, hang_up=False):
+                self._finish(session, run, ledgers, cause)
+        return True
+
+    def _open(self, session: pytest.Session, plans: Sequence[Plan]) -> tuple[Run, list[Ledger]]:
+        invocation = self._selection.invocation(session.items, self._base)
+        omitted = [plan_host(plan.site, self._deselected, self._base) for plan in plans]
+        run = Run.open(self._config.option.report_dir)
+        run.record.invocation = invocation
+        ledgers = [Ledger(run, plan, invocation) for plan in plans]
+        for ledger, others in zip(ledgers, omitted, strict=True):
+            ledger.leave_out(others.runnable)
+            ledger.report.record.reached_by = reached_by(ledger.plan.site, self._config.option)
+        run.save()
+        return run, ledgers
+
+    def _require_a_target(self, items: Sequence[pytest.Item]) -> None:
+        """A host listed with no drive, or in a GPU run, only skips the tests that need one."""
+        host = self._sites[0].host
+        if len(self._sites) > 1 or host.targets or host.vm or self._sites[0].levels:
+            return
+        needing = [item for item in items if needs_target(item)]
+        excused = self._config.option.inventory or all(has(item, "gpu") for item in needing)
+        if needing and (len(needing) == len(items) or not excused):
+            raise pytest.UsageError(NO_TARGET)
+
+    def _refuse_misleading(self, plans: Sequence[Plan]) -> None:
+        if self._config.getoption("setuponly", False) and not all(p.in_process for p in plans):
+            raise pytest.UsageError(
+                "--setup-only and --setup-plan do not reach workers, which would run the tests. "
+                "Use --collect-only for a dry run."
+            )
+        folder = self._config.option.report_dir
+        if folder and not any(plan.steps for plan in plans) and (folder / layout.VERDICT).exists():
+            raise pytest.UsageError(
+                f"no test is selected, so the results in {folder} are kept. Check -m and -k."
+            )
+        hosts = [plan.site.host for plan in plans if plan.uses_hardware]
+        local = [host.name for host in hosts if not (host.ssh or host.vm)]
+        if len(local) > 1:
+            raise pytest.UsageError(
+                f"{local[0]} and {local[1]} have no `ssh:`, so both mean this machine. "
+                "Give each other host its `ssh:`, or choose one with --host."
+            )
+
+    def _run_all(self, session: pytest.Session, run: Run, ledgers: Sequence[Ledger]) -> str:
+        """Returns why the run was cut short, if it was."""
+        if session.testsfailed:
+            return "some test files could not be loaded; see the errors above"
+        for ledger in ledgers:
+            if mistake := why_not_here(ledger.plan.site.entry or ledger.host):
+                ledger.report.abandon(mistake)
+        ledgers = [ledger for ledger in ledgers if not ledger.report.record.cause]
+        for ledger in ledgers:
+            for step, reason in ledger.plan.inapplicable:
+                ledger.settle(step, Outcome("skipped", reason))
+                if reason == NO_TARGET:
+                    ledger.report.note("no target was given, so no drive was qualified")
+        for ledger in ledgers:
+            if ledger.plan.in_process:
+                self._run_here(session, ledger, alone=len(ledgers) == 1)
+        if elsewhere := [ledger for ledger in ledgers if not ledger.plan.in_process]:
+            from tutti_qual.runner.dispatch import Dispatcher
+
+            if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+                terminal.showfspath = False
+            dispatcher = Dispatcher(session, run, self._display)
+            dispatcher.run(elsewhere)
+            if dispatcher.interrupted:
+                raise KeyboardInterrupt
+        return str(session.shouldfail or session.shouldstop or "")
+
+    def _run_here(self, session: pytest.Session, ledger: Ledger, alone: bool) -> None:
+        self._config.stash[SITE] = ledger.plan.site
+        steps = ledger.plan.runnable
+        for step, following in zip(steps, [*steps[1:], None], strict=False):
+            if session.shouldfail or session.shouldstop:
+                return
+            self._reports = []
+            self._config.hook.pytest_runtest_protocol(
+                item=step.item, nextitem=following.item if following else None
+            )
+            outcome = fold(self._reports, self._observer.drain())
+            result = ledger.settle(step, outcome)
+            self._display.show(ledger.host.name, result, step, outcome, plain_id=alone)
+
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        """As pytest's own, but reports wait until limits and waivers have been applied."""
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        self._reports += runtestprotocol(item, log=False, nextitem=nextitem)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not hasattr(report, "settled"):
+            self._reports.append(report)  # a subtest's
+
+    def _finish(
+        self, session: pytest.Session, run: Run, ledgers: Sequence[Ledger], cause: str
+    ) -> None:
+        deselected = [qualified_id(item, self._base) for item in self._deselected]
+        every_perf_test = not any(has(i, "perf") and not has(i, "gpu") for i in self._deselected)
+        for ledger in ledgers:
+            host = run.record.hosts[ledger.host.name]
+            if cause and not host.cause and (host.counts["not_run"] or not host.results):
+                ledger.report.abandon(cause)
+            ledger.close(deselected, every_perf_test and not host.counts["not_run"])
+        try:
+            hardware = any(ledger.plan.uses_hardware for ledger in ledgers)
+            run.finish(html=hardware and not self._config.option.no_html)
+        except QualError as error:
+            self._trouble = str(error)
+        with suppress(QualError):  # a pass that could not be written down is none
+            self._passed = run.record.verdict == read_verdict(run.folder).verdict == "pass"
+        for ledger in ledgers:
+            self._show_the_rest(session, run, ledger.plan)
+
+    def _show_the_rest(self, session: pytest.Session, run: Run, plan: Plan) -> None:
+        name = plan.site.host.name
+        steps = {(step.id, step.address): step for step in plan.steps}
+        for result in run.record.hosts[name].results.values():
+            if result.key in steps or not result.is_test or result.outcome in ("failed", "not_run"):
+                session.testscollected += result.key not in steps
+                self._display.show(name, result, steps.get(result.key))
+        results = run.folder / name / layout.ALLURE_RESULTS
+        if self._allure_copy and results.is_dir():
+            shutil.copytree(results, Path(self._allure_copy), dirs_exist_ok=True)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Only `pass` exits 0."""
+        if self._run and session.exitstatus == pytest.ExitCode.OK and not self._passed:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        with self._display.without_known_failures(terminalreporter):
+            yield
+        if self._run:
+            terminalreporter.section("tutti-qual")
+            if self._trouble:
+                terminalreporter.write_line(self._trouble, yellow=True)
+            names = [site.host.name for site in self._sites]
+            self._display.summarise(self._run, names)

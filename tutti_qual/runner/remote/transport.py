@@ -1,0 +1,130 @@
+"""Installs the suite on a host over OpenSSH, and starts workers there."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from tutti_native.errors import HOST_SETUP, DeadlineError, SetupError
+from tutti_native.process import which
+from tutti_qual.fixtures.site import Site
+from tutti_qual.runner import links
+from tutti_qual.runner.job import command
+from tutti_qual.runner.remote.bundle import Bundle
+
+_SSH_FAILED = 255
+_PASSED_ON = ("TUTTI_QUAL_DRIVER_DIR", "TUTTI_QUAL_DEVICE_ARCH", "TUTTI_QUAL_DEVICE_FLAGS")
+_SETTINGS = (
+    "BatchMode=yes",
+    "ConnectTimeout=20",
+    "ServerAliveInterval=10",
+    "ServerAliveCountMax=3",
+)
+
+
+class _SshLink(links.ProcessLink):
+    def postmortem(self) -> links.Death:
+        death = super().postmortem()
+        if self._child.returncode not in (_SSH_FAILED, None):
+            return death
+        said = death.logs["worker's errors"].strip().splitlines()[-1:] or ["the host went silent"]
+        reason = f"the connection was lost ({said[0]}). The host restores itself; rerun it."
+        return replace(death, reason=reason, category=HOST_SETUP, logs={}, blame_test=False)
+
+
+class SshTransport:
+    over_network = True
+
+    def __init__(self, destination: str, config: Path | None, as_root: bool) -> None:
+        self._destination = destination
+        self._as_root = as_root
+        self._sudo: list[str] = []
+        self._ssh = ["ssh", "-T", *(["-F", str(config)] if config else [])]
+        self._ssh += [f"-o{setting}" for setting in _SETTINGS]
+
+    def prepare(self, site: Site) -> Site:
+        if not which("ssh"):
+            raise SetupError("ssh is not installed on this machine. Install openssh-client.")
+        facts = self._probe()
+        needs_sudo = self._as_root and facts["uid"] != "0"
+        self._check(facts, needs_sudo)
+        if needs_sudo:
+            self._sudo = ["sudo", "-n", "-H", "--"]
+            facts = self._probe()
+            self._check(facts, needs_sudo=False)
+        major, minor = map(int, facts["version"].split("."))
+        bundle = Bundle.for_python((major, minor))
+        if bundle.key not in facts["installed"].split():
+            with bundle.archive().open("rb") as archive:
+                self._ask("install", bundle.key, stdin=archive, timeout=900)
+        self._key, self._python = bundle.key, facts["python"]
+        self._packages = f"{facts['suites']}/{bundle.key}"
+        return site
+
+    def connect(self, cancelled: Callable[[], bool]) -> links.Link:
+        return _SshLink(self._python_argv(links.WORKER))
+
+    def recover(self, target: str) -> str:
+        return links.run_recovery(self._python_argv(links.CLI, *links.recovery_words(target)))
+
+    def _check(self, facts: dict[str, str], needs_sudo: bool) -> None:
+        lacks = {
+            "Python 3.10 or newer": "python" not in facts,
+            "tar": "lacks-tar" in facts,
+            "sudo (or log in as root)": needs_sudo and "lacks-sudo" in facts,
+        }
+        if missing := [name for name, lacking in lacks.items() if lacking]:
+            raise SetupError(
+                f"{self._destination} lacks {' and '.join(missing)}. Install it there."
+            )
+        if facts["machine"] != os.uname().machine:
+            raise SetupError(
+                f"{self._destination} is {facts['machine']} and this machine is "
+                f"{os.uname().machine}. Start the run from a machine like the host."
+            )
+
+    def _probe(self) -> dict[str, str]:
+        lines = self._ask("probe", timeout=120).splitlines()
+        facts = [line.partition("tutti-qual ")[2].partition(" ") for line in lines]
+        found = {name: value for name, _, value in facts if name}
+        if "installed" not in found:
+            raise SetupError(f"{self._destination} does not run commands. Give its user a shell.")
+        return found
+
+    def _argv(self, *words: str) -> list[str]:
+        script = Path(__file__).with_name("on_host.sh").read_text()
+        remote = shlex.join([*self._sudo, "sh", "-c", script, "sh", *words])
+        return [*self._ssh, "--", self._destination, remote]
+
+    def _python_argv(self, module: str, *words: str) -> list[str]:
+        settings = [f"{name}={os.environ[name]}" for name in _PASSED_ON if name in os.environ]
+        python = command(self._python, self._packages, module)
+        return self._argv("run", self._key, "env", *settings, *python, *words)
+
+    def _ask(self, *words: str, timeout: float, stdin: IO[bytes] | None = None) -> str:
+        try:
+            done = subprocess.run(
+                self._argv(*words),
+                stdin=stdin or subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                timeout=timeout,
+            )
+        except subprocess.TimeoutExpired:
+            raise DeadlineError(
+                f"{self._destination} did not finish the {words[0]} step within {timeout:g} s. "
+                "Check that it responds."
+            ) from None
+        if done.returncode == 0:
+            return done.stdout
+        said = " ".join(done.stderr.strip().splitlines()[-3:]).rstrip(".")
+        if done.returncode == _SSH_FAILED:
+            advice = f"Check that `ssh {self._destination} true` works with no prompt."
+            raise SetupError(f"cannot log in to {self._destination}: {said}. {advice}")
+        if self._sudo and "sudo" in said:
+            advice = "Let that user run sudo with no password, or log in as root."
+            raise SetupError(f"sudo on {self._destination} was refused: {said}. {advice}")
+        raise SetupError(f"the {words[0]} step failed on {self._destination}: {said}")

@@ -1,0 +1,1 @@
+"""Building kernel modules, with the compilers and packages that it takes."""

@@ -1,0 +1,166 @@
+"""The guest's virtual hardware, as QEMU arguments and as targets.
+
+No text from an inventory reaches a QEMU option: only numbers, and files named by descriptor.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tutti_native.errors import SetupError
+from tutti_native.pci import Bdf
+from tutti_qual.inventory.model import Target, Vm, VmDrive
+from tutti_qual.vm.qemu import Qemu
+
+DEFAULT_DRIVES = (
+    VmDrive(block_size=4096, size_mib=12 * 1024),
+    # More than 2^32 blocks. Only small ones keep its sparse file within ext4's 16 TiB.
+    VmDrive(size_mib=(2048 + 64) * 1024),
+    VmDrive(multipath=True, namespaces=2),
+    VmDrive(shadow_doorbells=True),
+)
+# snvme asks a controller for one queue per possible CPU, and users get what the kernel leaves.
+POSSIBLE_CPUS = 64
+# As on a server, a bus address needs more than 32 bits. The BAR is too large to fit below 4 GiB,
+# and costs only what is touched.
+_LOW_MEMORY_MIB = 256
+_GPU_BAR_MIB = 2048
+_FIRST_SLOT, _LAST_SLOT = 4, 23
+
+# With `switches`, the first four drives are, from the GPU: on its switch, on its root complex,
+# on its NUMA node, and remote. The firmware numbers buses depth first from each bus_nr.
+_FABRIC = (
+    "pxb-pcie,id=rc0,bus_nr=0x40,numa_node=0,bus=pcie.0,addr=0x18",
+    "pxb-pcie,id=rc1,bus_nr=0x60,numa_node=0,bus=pcie.0,addr=0x19",
+    "pxb-pcie,id=rc2,bus_nr=0x80,numa_node=1,bus=pcie.0,addr=0x1a",
+    "pcie-root-port,id=uplink,bus=rc0,addr=0,chassis=1",
+    "x3130-upstream,id=switch,bus=uplink",
+    "xio3130-downstream,id=port0,bus=switch,addr=0,chassis=2",
+    "xio3130-downstream,id=gpuport,bus=switch,addr=1,chassis=3",
+    "pcie-root-port,id=port1,bus=rc0,addr=1,chassis=4",
+    "pcie-root-port,id=port2,bus=rc1,addr=0,chassis=5",
+    "pcie-root-port,id=port3,bus=rc2,addr=0,chassis=6",
+)
+_FABRIC_BUSES = (0x43, 0x45, 0x61, 0x81)
+
+_BLKDEBUG = "driver=raw,file.driver=blkdebug,file.image.filename={file},file.inject-error.0."
+_BACKENDS = {
+    None: "driver=raw,file={file}",
+    # Reads fail only after the first write, so that the guard can still inspect the drive.
+    "read-error": _BLKDEBUG + "event=read_aio,file.inject-error.0.state=2,"
+    "file.set-state.0.event=write_aio,file.set-state.0.new_state=2",
+    "write-error": _BLKDEBUG + "event=write_aio,file.inject-error.0.iotype=write",
+    # Each 4 KiB written holds the next write back for about a minute.
+    "stall": "driver=raw,file={file},throttling.bps-write=64",
+    "lost-writes": "driver=null-co,read-zeroes=on,size={size}",
+}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A drive and where it sits."""
+
+    index: int
+    drive: VmDrive
+    target: Target
+    placement: str
+
+
+def slots(vm: Vm) -> list[Slot]:
+    drives = vm.drives or DEFAULT_DRIVES
+    if len(drives) > _LAST_SLOT - _FIRST_SLOT + 1:
+        raise SetupError(f"a VM holds {_LAST_SLOT - _FIRST_SLOT + 1} drives at most. List fewer.")
+    placed = []
+    for index, drive in enumerate(drives):
+        if vm.switches and index < len(_FABRIC_BUSES):
+            bdf, placement = Bdf(0, _FABRIC_BUSES[index], 0, 0), f"bus=port{index}"
+        else:
+            bdf = Bdf(0, 0, _FIRST_SLOT + index, 0)
+            placement = f"bus=pcie.0,addr={bdf.slot:#x}"
+        target = Target(bdf, f"TQVM{index + 1:04}", scratch=True, limits=drive.limits)
+        placed.append(Slot(index, drive, target, placement))
+    return placed
+
+
+def has_kvm() -> bool:
+    """Some cloud machines have the node but no hardware support, and their guests never boot."""
+    if os.environ.get("TUTTI_QUAL_KVM") == "0" or not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return False
+    return not {"vmx", "svm"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+
+
+def machine_arguments(vm: Vm, qemu: Qemu, new_image: Callable[[int], str]) -> list[str]:
+    """Everything but the kernel and the guest's links. `new_image(size)` names an empty file."""
+    machine = f"q35,sata=off,smbus=off,usb=off,max-ram-below-4g={_LOW_MEMORY_MIB}M"
+    words = ["-machine", machine, "-m", str(vm.memory_mib)]
+    words += _processor_arguments(vm)
+    words += ["-smp", f"{vm.cpus},maxcpus={max(vm.cpus, POSSIBLE_CPUS)}"]
+    words += ["-object", f"memory-backend-ram,id=gpumem,size={_GPU_BAR_MIB}M"]
+    devices = ["intel-iommu,intremap=off"] if vm.iommu else []
+    if vm.switches:
+        words += _numa_arguments(vm)
+        devices += _FABRIC
+    devices.append(
+        f"ivshmem-plain,memdev=gpumem,bus={'gpuport' if vm.switches else 'pcie.0,addr=3'}"
+    )
+    for slot in slots(vm):
+        devices += _controller(slot, qemu)
+        for nsid in range(1, slot.drive.namespaces + 1):
+            words += ["-drive", _backend(slot, nsid, new_image)]
+    return words + [word for device in devices for word in ("-device", device)]
+
+
+def _processor_arguments(vm: Vm) -> list[str]:
+    if has_kvm():
+        return ["-accel", "kvm", "-cpu", "max"]
+    # Emulated CPUs that outnumber the free cores spin waiting for each other, at twice the cost.
+    roomy = len(os.sched_getaffinity(0)) >= 2 * vm.cpus
+    threads = "multi" if roomy or os.environ.get("TUTTI_QUAL_PARALLEL_CPUS") == "1" else "single"
+    # With these two, Linux and libc copy and clear memory by `rep movsb` and `rep stosb`, which the
+    # emulator does a byte at a time.
+    features = "max,la57=off,erms=off,fsrm=off"
+    # Recent kernels count absent CPUs as possible only under a hypervisor that they know. They do
+    # not know QEMU's emulator, but do find its VMware port, given this serial number and no flag.
+    processor = ["-cpu", f"{features},hypervisor=off", "-smbios", "type=1,serial=VMware"]
+    return ["-accel", f"tcg,thread={threads}", *processor]
+
+
+def _numa_arguments(vm: Vm) -> list[str]:
+    half = vm.memory_mib // 2
+    nodes = ((half, "0"), (vm.memory_mib - half, f"1-{max(vm.cpus, POSSIBLE_CPUS) - 1}"))
+    words = []
+    for node, (size, cpus) in enumerate(nodes):
+        words += ["-object", f"memory-backend-ram,id=node{node},size={size}M"]
+        words += ["-numa", f"node,nodeid={node},memdev=node{node},cpus={cpus}"]
+    return words
+
+
+def _backend(slot: Slot, nsid: int, new_image: Callable[[int], str]) -> str:
+    drive, size = slot.drive, slot.drive.size_mib << 20
+    text = _BACKENDS[drive.fault].format(file=new_image(size), size=size)
+    if drive.throttle_iops:
+        text += f",throttling.iops-total={drive.throttle_iops}"
+    if drive.throttle_mib_s:
+        text += f",throttling.bps-total={drive.throttle_mib_s << 20}"
+    return f"if=none,id=disk{slot.index}n{nsid},cache=unsafe,discard=unmap,{text}"
+
+
+def _controller(slot: Slot, qemu: Qemu) -> list[str]:
+    drive, name = slot.drive, f"nvme{slot.index}"
+    controller = (
+        f"nvme,id={name},serial={slot.target.serial},{slot.placement},"
+        f"max_ioqpairs={drive.queues},msix_qsize={drive.vectors},mdts={drive.mdts}"
+    )
+    if qemu.can_hide_shadow_doorbells:
+        controller += f",dbcs={'on' if drive.shadow_doorbells else 'off'}"
+    devices = [controller]
+    if drive.multipath:
+        subsystem = f"subsys{slot.index}"
+        devices = [f"nvme-subsys,id={subsystem}", f"{controller},subsys={subsystem}"]
+    return devices + [
+        f"nvme-ns,bus={name},nsid={nsid},drive=disk{slot.index}n{nsid},"
+        f"shared={'on' if drive.multipath else 'off'},"
+        f"logical_block_size={drive.block_size},physical_block_size={drive.block_size}"
+        for nsid in range(1, drive.namespaces + 1)
+    ]
