@@ -14,9 +14,9 @@ from tutti_native.pci import Bdf
 from tutti_native.snvme import UserQueues
 from tutti_qual.drive.station import Station
 from tutti_qual.drive.target import GuardedDrive
-from tutti_qual.fixtures.record import Recorder
-from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Host, Module, Target
+from tutti_qual.recorder import Recorder
+from tutti_qual.site import Site
 
 Round = tuple[float, float, str]  # our bytes a second, fio's, and fio's setting
 

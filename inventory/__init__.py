@@ -1,1 +1,1 @@
-"""Inventory files, their loader, and discovery of what a host has."""
+"""Inventory and waiver files: their model and loader."""

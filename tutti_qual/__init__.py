@@ -1,4 +1,8 @@
-"""The tutti-qual command and its pytest entry point.
+"""Qualifies a host, kernel, SSD and GPU for GPU-direct storage.
 
 PYTEST_DONT_REWRITE: the command is imported before pytest starts.
 """
+
+from tutti_qual import aliases
+
+aliases.install()

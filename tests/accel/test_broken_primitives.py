@@ -6,7 +6,7 @@ import pytest
 
 from tutti_native.accel import Accelerator, CompileError
 from tutti_native.errors import QualError
-from tutti_qual.fixtures.record import Recorder
+from tutti_qual.recorder import Recorder
 from tutti_qual.suites.common.primitives import SOURCE, PrimitivesContract
 
 SLOW_SWAP = """

@@ -7,9 +7,9 @@ import pytest
 from tutti_native.errors import SetupError
 from tutti_native.process import run
 from tutti_qual.fixtures.gpu import Gpus, UnusableGpuError
-from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Gpu, Host
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
+from tutti_qual.site import Site
 
 from ..runs import qualify
 

@@ -11,7 +11,7 @@ from tutti_native.errors import DeadlineError, QualError
 from tutti_native.process import run
 from tutti_native.snvme import abi, raw
 from tutti_qual.fixtures import peer
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
 from tutti_qual.suites.safe.conformance import actors, ask, expect
 from tutti_qual.toolchain.module_build import SOURCES
 

@@ -15,7 +15,7 @@ from tests.faults.catalogue import FAULTS, PLAIN, Fault
 from tutti_native.errors import QualError, SetupError
 from tutti_native.process import run
 from tutti_qual.inventory.model import Host, Module
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
 from tutti_qual.toolchain.module_build import build_module
 from tutti_qual.vm.kernels import find_kernel
 from tutti_qual.vm.launch import Launcher

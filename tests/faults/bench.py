@@ -11,9 +11,9 @@ from itertools import groupby
 from tests.faults.catalogue import HEALTHY_DRIVES, Fault
 from tests.faults.guest import NO_FAULT, TEST_SECONDS, Trial
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Host, Module
 from tutti_qual.reports.defects import catalogue, explain
+from tutti_qual.site import Site
 from tutti_qual.vm.guest import Guest
 from tutti_qual.vm.hardware import slots
 from tutti_qual.vm.launch import Launcher

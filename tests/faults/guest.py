@@ -15,10 +15,12 @@ import pytest
 
 from tutti_qual.drive import module
 from tutti_qual.drive.station import Station
-from tutti_qual.fixtures.site import SITE, Site
-from tutti_qual.runner.ids import SUITES_DIR, qualified_id
+from tutti_qual.paths import SUITES_DIR
+from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.observer import Observer
 from tutti_qual.runner.outcome import fold
+from tutti_qual.runner.state import SITE
+from tutti_qual.site import Site
 
 TEST_SECONDS = 300
 NO_FAULT = "none"

@@ -6,7 +6,7 @@ import pytest
 
 from tests.faults.profiles import members
 from tests.runs import qualify
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
 from tutti_qual.toolchain.module_build import build_module
 from tutti_qual.vm.kernels import find_kernel
 

@@ -12,7 +12,7 @@ from tests.runs import qualify, write
 from tutti_native.errors import SetupError
 from tutti_native.gds import files
 from tutti_qual.fixtures.gds import temporary_scratch
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
 
 SUITE = SUITES_DIR / "gpu/gds"
 PATH_TEST = "test_reads_take_the_direct_path[gpu0]"

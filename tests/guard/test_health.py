@@ -7,8 +7,8 @@ import pytest
 from tutti_native.nvme import identify
 from tutti_native.pci import Bdf
 from tutti_qual.drive.health import Controller, ErrorWatch, LinkError, MediaError
-from tutti_qual.fixtures.record import Recorder
 from tutti_qual.inventory.model import Target
+from tutti_qual.recorder import Recorder
 from tutti_qual.suites.safe import test_health as suite
 
 BDF = Bdf.parse("08:00.0")

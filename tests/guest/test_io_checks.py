@@ -10,7 +10,7 @@ from tutti_native.nvme import CorruptionError, Damage, Opcode, QueueError, Trans
 from tutti_native.nvme.blockio import BlockIo
 from tutti_native.snvme import HostBuffer, MapKind, NotContiguousError, UserQueues
 from tutti_qual.fixtures.placement import Route
-from tutti_qual.fixtures.record import Recorder
+from tutti_qual.recorder import Recorder
 from tutti_qual.suites.destructive import test_filesystem as ext4
 from tutti_qual.suites.destructive.ladder import test_smoke_io as ladder
 from tutti_qual.suites.destructive.ladder.rig import Rig

@@ -21,12 +21,13 @@ from tutti_native.process import run
 from tutti_qual.cli import main
 from tutti_qual.commands import doctor
 from tutti_qual.fixtures import preflight
-from tutti_qual.fixtures.record import RECORDER, Recorder
-from tutti_qual.fixtures.site import SITE, Site
 from tutti_qual.host.doctor import checks, drive, finding, kernel
 from tutti_qual.host.doctor.finding import Scope, Status
 from tutti_qual.host.machine import Machine
 from tutti_qual.inventory.model import Host, Module, Target
+from tutti_qual.recorder import Recorder
+from tutti_qual.runner.state import RECORDER, SITE
+from tutti_qual.site import Site
 
 HEADERS = f"lib/modules/{RELEASE}/build/include/generated/utsrelease.h"
 POOL = "sys/kernel/mm/hugepages/hugepages-2048kB"

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Host
 from tutti_qual.runner.remote.transport import SshTransport
+from tutti_qual.site import Site
 
 USER = {"id": 'echo "${AS_ROOT:-1000}"'}
 SUDO = '[ "$1 $2 $3" = "-n -H --" ] || exit 9; shift 3; echo used >>"$0.log"; AS_ROOT=0 exec "$@"'

@@ -7,8 +7,8 @@ import pytest
 
 from tests.port.builds import make_build, ran
 from tutti_native.errors import SetupError
-from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Host
+from tutti_qual.site import Site
 from tutti_qual.suites.contract.port.build import builds_of
 from tutti_qual.suites.contract.port.checkout import DEVICE_CODE, primitives_of, shim_of
 from tutti_qual.suites.contract.port.criteria import criteria

@@ -1,7 +1,7 @@
 import pytest
 
 from tutti_native.accel import Accelerator
-from tutti_qual.fixtures.record import Recorder
+from tutti_qual.recorder import Recorder
 
 
 @pytest.fixture

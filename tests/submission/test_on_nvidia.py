@@ -7,7 +7,7 @@ import pytest
 from tutti_native.accel import VENDORS
 from tutti_native.accel.detect import probe
 from tutti_native.process import run, which
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
 
 SUITE = SUITES_DIR / "gpu/test_submission.py"
 

@@ -7,10 +7,10 @@ import pytest
 
 from tests.inventory.fake_machine import DRIVE, GPU, SWITCH, FakeMachine
 from tutti_native.direct import DirectFile
-from tutti_qual.fixtures.site import Site
 from tutti_qual.fixtures.survey import survey
 from tutti_qual.host import usage
 from tutti_qual.inventory.model import Gpu, Host
+from tutti_qual.site import Site
 from tutti_qual.suites.safe import test_reads
 
 

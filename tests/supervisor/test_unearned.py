@@ -11,7 +11,7 @@ import pytest
 
 from tests.runs import RUN, Finished, finish, qualify, start, write
 from tutti_native.waiting import wait_until
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
 
 ABSENT = "ffff:ff:00.0"
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.runs import qualify
+from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports.twins import TEST_ID as TWINS
-from tutti_qual.runner.ids import SUITES_DIR
 
 HERE = Path(__file__).parent
 SOUND, SLOW, LOSSY = (f"0000:00:0{slot}.0" for slot in (4, 5, 6))

@@ -4,7 +4,7 @@ import pytest
 
 from tests.runs import qualify
 from tutti_native.process import which
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
 from tutti_qual.toolchain.module_build import build_module
 from tutti_qual.vm.kernels import find_kernel
 from tutti_qual.vm.qemu import find_qemu

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tutti_native.process import run
-from tutti_qual.runner.ids import PACKAGES_DIR
+from tutti_qual.paths import PACKAGES_DIR
 
 INVENTORY = """
 version: 1

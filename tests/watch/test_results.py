@@ -12,11 +12,12 @@ from tutti_native.accel.detect import Found, Probe
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 from tutti_qual.fixtures import preflight
-from tutti_qual.fixtures.record import RECORDER, Recorder
-from tutti_qual.fixtures.site import SITE, Site
 from tutti_qual.host import machine
 from tutti_qual.host.doctor import finding
 from tutti_qual.inventory.model import Host, Module, Target
+from tutti_qual.recorder import Recorder
+from tutti_qual.runner.state import RECORDER, SITE
+from tutti_qual.site import Site
 
 TESTS = {
     "stock": (["safe", "stock"], []),

@@ -1,10 +1,7 @@
 """Run the suites from any folder. Takes pytest's options; see `tutti-qual run --help`."""
 
 import argparse
-import os
 import sys
-
-from tutti_qual.runner.ids import PACKAGES_DIR, SUITES_DIR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,10 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import pytest
+    from tutti_qual.runner.start import run_suites  # pytest is slow to import, and help needs none
 
-    # The folder's own ini file and conftest belong to some other project.
-    fixed = ["-p", "tutti_qual.fixtures.plugin", "-p", "no:cacheprovider", "-c", os.devnull]
-    fixed += [f"--rootdir={PACKAGES_DIR}", f"--confcutdir={SUITES_DIR}", "--qualify"]
     sys.argv[0] = "tutti-qual run"
-    return int(pytest.main([*fixed, *args.pytest_args]))
+    return run_suites(args.pytest_args)

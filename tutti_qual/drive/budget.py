@@ -4,8 +4,8 @@ import os
 
 from tutti_native.pci import Bdf
 from tutti_qual.drive.health import controller_of
-from tutti_qual.fixtures.site import Site
 from tutti_qual.host.drives import STOCK_DRIVER, attribute
+from tutti_qual.site import Site
 
 
 def grant_of(bdf: Bdf) -> int:

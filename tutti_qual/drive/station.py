@@ -25,11 +25,11 @@ from tutti_qual.drive.target import (
     GuardedDrive,
     rules_of,
 )
-from tutti_qual.fixtures.record import Recorder
-from tutti_qual.fixtures.site import Site
 from tutti_qual.host.drives import describe
 from tutti_qual.host.kernel_log import KernelLog, KernelLogError
 from tutti_qual.inventory.model import Target
+from tutti_qual.recorder import Recorder
+from tutti_qual.site import Site
 
 _TURN_SECONDS = 900
 _SECOND_TURN_SECONDS = 10  # whoever outlasted one wait is likely stuck

@@ -14,9 +14,9 @@ from tutti_qual.drive.health import Controller, ErrorWatch
 from tutti_qual.drive.host import SharedHost
 from tutti_qual.drive.loaded import LoadedModule
 from tutti_qual.drive.node import Rules
-from tutti_qual.fixtures.site import Site
 from tutti_qual.host.drives import SNVME_DRIVER, STOCK_DRIVER, describe
 from tutti_qual.inventory.model import Target
+from tutti_qual.site import Site
 
 RING_HUGE_PAGES = 16
 

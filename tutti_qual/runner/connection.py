@@ -17,7 +17,7 @@ from typing import Any
 import execnet
 from execnet.gateway_base import Popen2IO, get_execmodel
 
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.paths import SUITES_DIR
 from tutti_qual.runner.job import (
     CLEAN_UP_SECONDS,
     GREETING,

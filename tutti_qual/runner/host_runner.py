@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from tutti_native.errors import HOST_SETUP, QualError, SetupError
-from tutti_qual.fixtures.options import PARALLEL_TARGETS
 from tutti_qual.runner.connection import Connection, WorkerLostError
 from tutti_qual.runner.job import CLEAN_UP_SECONDS
 from tutti_qual.runner.lane import Context, Lane
 from tutti_qual.runner.links import Death, LocalTransport, Transport, VmTransport
 from tutti_qual.runner.plan import Plan
 from tutti_qual.runner.remote.transport import SshTransport
+from tutti_qual.runner.state import PARALLEL_TARGETS
 
 _FRUITLESS_BOOTS = 3
 

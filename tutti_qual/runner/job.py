@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tutti_qual.fixtures.site import Site
 from tutti_qual.runner.stops import Stop
+from tutti_qual.site import Site
 
 GREETING = b"tutti-qual worker ready\n"
 HEARTBEAT_SECONDS = 5

@@ -7,15 +7,15 @@ from typing import Any
 import pytest
 
 from tutti_native.errors import HOST_SETUP, KERNEL_DEFECT
-from tutti_qual.fixtures.options import TEST_SECONDS
-from tutti_qual.fixtures.site import Site
 from tutti_qual.reports.model import join_parts
 from tutti_qual.runner.connection import Connection, WorkerLostError
 from tutti_qual.runner.job import Job
 from tutti_qual.runner.links import Death
 from tutti_qual.runner.outcome import Outcome, fold
 from tutti_qual.runner.plan import Step
+from tutti_qual.runner.state import TEST_SECONDS
 from tutti_qual.runner.stops import Stop
+from tutti_qual.site import Site
 
 
 @dataclass(frozen=True)

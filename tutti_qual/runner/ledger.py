@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
-from tutti_qual.fixtures.markers import has, needs_target
-from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Limit, waivers_in
 from tutti_qual.inventory.normalise import entry_of
+from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports.model import Key, Measurement, Result, join_parts, names_of
 from tutti_qual.reports.provenance import Hardware, Invocation
 from tutti_qual.reports.run import Run
 from tutti_qual.reports.twins import TEST_ID as TWIN_CHECK
 from tutti_qual.reports.waivers import expired, rule
-from tutti_qual.runner.ids import SUITES_DIR
+from tutti_qual.runner.marks import has, needs_target
 from tutti_qual.runner.measurement_names import can_be_measured
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.runner.plan import Plan, Step
+from tutti_qual.site import Site
 
 
 class Ledger:

@@ -14,9 +14,9 @@ from typing import Protocol
 
 from tutti_native.errors import HOST_SETUP, KERNEL_DEFECT
 from tutti_native.process import kill_group, run, text_of
-from tutti_qual.fixtures.site import Site
-from tutti_qual.runner.ids import PACKAGES_DIR
+from tutti_qual.paths import PACKAGES_DIR
 from tutti_qual.runner.job import command
+from tutti_qual.site import Site
 from tutti_qual.vm.guest import Guest
 from tutti_qual.vm.launch import Launcher
 from tutti_qual.vm.qemu import find_qemu

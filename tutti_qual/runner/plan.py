@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tutti_qual.fixtures.markers import has, needs_target, rung, subject_of, suite_of
-from tutti_qual.fixtures.site import Site
 from tutti_qual.inventory.model import Target
 from tutti_qual.reports.model import Planned
 from tutti_qual.reports.subjects import SUBJECTS
 from tutti_qual.runner.ids import qualified_id
+from tutti_qual.runner.marks import has, needs_target, rung, subject_of, suite_of
 from tutti_qual.runner.selection import claims_of
+from tutti_qual.site import Site
 from tutti_qual.vm.hardware import slots
 
 NO_TARGET = (

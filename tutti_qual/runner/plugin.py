@@ -9,20 +9,21 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from tutti_native.errors import QualError
-from tutti_qual.fixtures.markers import has, needs_target
-from tutti_qual.fixtures.site import SITE, Site
 from tutti_qual.reports import layout
 from tutti_qual.reports.run import Run
 from tutti_qual.reports.verdict import read_verdict
 from tutti_qual.runner.display import Display
 from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.ledger import Ledger
+from tutti_qual.runner.marks import has, needs_target
 from tutti_qual.runner.observer import Observer
 from tutti_qual.runner.outcome import Outcome, fold
 from tutti_qual.runner.plan import NO_TARGET, Plan, plan_host
 from tutti_qual.runner.selection import Selection
 from tutti_qual.runner.signals import interrupts, outlive_terminal
 from tutti_qual.runner.sites import reached_by, why_not_here
+from tutti_qual.runner.state import SITE
+from tutti_qual.site import Site
 
 
 def _interrupt() -> None:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from tutti_qual.fixtures.markers import subject_of
+from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports.claims import claims, levels
 from tutti_qual.reports.provenance import Invocation, this_tool
 from tutti_qual.reports.text import printable
-from tutti_qual.runner.ids import SUITES_DIR, qualified_id
+from tutti_qual.runner.ids import qualified_id
+from tutti_qual.runner.marks import subject_of
 
 _CLAIMS = pytest.StashKey[tuple[str, ...]]()
 _COLLECTION_SETTINGS = ("python_", "norecursedirs", "testpaths")

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
-from tutti_qual.fixtures.site import Site
 from tutti_qual.host.drives import describe
 from tutti_qual.inventory.hosts import choose_hosts
 from tutti_qual.inventory.model import Gpu, Host, Target
 from tutti_qual.reports.claims import levels
+from tutti_qual.site import Site
 from tutti_qual.vm.hardware import slots
 
 _BURN_IN_SOAK_SECONDS = 7200

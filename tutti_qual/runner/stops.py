@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import pytest
 
-from tutti_qual.fixtures.markers import has, rung, subject_of
-from tutti_qual.fixtures.site import Site
 from tutti_qual.host.drives import describe
 from tutti_qual.reports.defects import HARMLESS_TO_WRITES, explain
 from tutti_qual.reports.waivers import rule
+from tutti_qual.runner.marks import has, rung, subject_of
 from tutti_qual.runner.outcome import Outcome
+from tutti_qual.site import Site
 
 
 class Stop(NamedTuple):

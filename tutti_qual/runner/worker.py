@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from execnet import Channel
 from execnet.gateway_base import WorkerGateway, get_execmodel, init_popen_io
 
-from tutti_qual.runner.ids import PACKAGES_DIR, SUITES_DIR
+from tutti_qual.paths import PACKAGES_DIR, SUITES_DIR
 from tutti_qual.runner.job import (
     CLEAN_UP_SECONDS,
     GREETING,

@@ -13,13 +13,11 @@ from pathlib import Path
 import pytest
 
 from tutti_native.errors import SetupError, StuckError
-from tutti_qual.fixtures.options import NO_ASSERTS
-from tutti_qual.fixtures.record import recorder_of
-from tutti_qual.fixtures.site import SITE
 from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.job import Job, time_limit
 from tutti_qual.runner.observer import Observer
 from tutti_qual.runner.outcome import fold
+from tutti_qual.runner.state import NO_ASSERTS, SITE, recorder_of
 from tutti_qual.runner.stops import Stop, reason_to_stop, stop_after
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tutti_native.errors import SetupError
 from tutti_native.submit import precompile_host
 from tutti_qual.inventory.model import Host, Vm
-from tutti_qual.runner.ids import PACKAGES_DIR
+from tutti_qual.paths import PACKAGES_DIR
 from tutti_qual.toolchain.module_build import build_module, build_standin
 from tutti_qual.vm.guest import Guest
 from tutti_qual.vm.kernels import Kernel, find_kernel

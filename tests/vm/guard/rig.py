@@ -20,11 +20,11 @@ from tutti_qual.drive import module
 from tutti_qual.drive.host import huge_pages
 from tutti_qual.drive.journal import STATE_DIR
 from tutti_qual.drive.station import Station
-from tutti_qual.fixtures.record import Recorder
-from tutti_qual.fixtures.site import Site
 from tutti_qual.host import usage
 from tutti_qual.host.drives import describe, entries, nvme_functions
 from tutti_qual.inventory.model import Target
+from tutti_qual.recorder import Recorder
+from tutti_qual.site import Site
 
 MARKS = [pytest.mark.destructive, pytest.mark.once, pytest.mark.vm_only]
 SECONDS = 240

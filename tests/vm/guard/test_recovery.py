@@ -11,9 +11,9 @@ from tutti_qual.cli import main
 from tutti_qual.drive import filesystem, module, restore
 from tutti_qual.drive.host import SharedHost
 from tutti_qual.drive.journal import Journal
-from tutti_qual.fixtures.record import Recorder
 from tutti_qual.host import usage
 from tutti_qual.host.drives import describe
+from tutti_qual.recorder import Recorder
 
 from . import rig
 from .rig import MARKS, Child, await_disks, binding_of, host_state, one_test, sh, worker

@@ -15,9 +15,9 @@ from tutti_qual.drive.errors import NotApplicableError
 from tutti_qual.drive.guard import RefusalError
 from tutti_qual.drive.health import controller_of
 from tutti_qual.drive.host import huge_pages
-from tutti_qual.fixtures.record import Recorder
 from tutti_qual.host.drives import describe
 from tutti_qual.inventory.model import Module
+from tutti_qual.recorder import Recorder
 
 from .rig import MARKS, Child, await_disks, binding_of, checksum, one_test, round_trip, sh, worker
 

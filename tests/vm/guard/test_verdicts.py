@@ -11,9 +11,9 @@ from tutti_qual.cli import main
 from tutti_qual.drive import health, module
 from tutti_qual.drive.errors import RestoreError
 from tutti_qual.drive.leaks import LeakError
-from tutti_qual.fixtures.record import Recorder
 from tutti_qual.host.kernel_log import KernelLogError
 from tutti_qual.inventory.model import Module
+from tutti_qual.recorder import Recorder
 
 from .rig import MARKS, Child, binding_of, one_test, round_trip, worker
 

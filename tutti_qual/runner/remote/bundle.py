@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from tutti_native.cache import cached, digest
 from tutti_native.errors import SetupError
 from tutti_native.process import run
-from tutti_qual.runner.ids import PACKAGES_DIR
+from tutti_qual.paths import PACKAGES_DIR
 
 _PACKAGES = ("tutti_qual", "tutti_native")
 # The two ends of the worker protocol must be the same release.

@@ -10,10 +10,10 @@ from typing import IO
 
 from tutti_native.errors import HOST_SETUP, DeadlineError, SetupError
 from tutti_native.process import which
-from tutti_qual.fixtures.site import Site
 from tutti_qual.runner import links
 from tutti_qual.runner.job import command
 from tutti_qual.runner.remote.bundle import Bundle
+from tutti_qual.site import Site
 
 _SSH_FAILED = 255
 _PASSED_ON = ("TUTTI_QUAL_DRIVER_DIR", "TUTTI_QUAL_DEVICE_ARCH", "TUTTI_QUAL_DEVICE_FLAGS")

@@ -1,0 +1,116 @@
+"""Names that earlier releases had, and where each is now.
+
+A row is `module`, `module:name` or `module:Class.attribute`, relative to `tutti_qual`. A package's
+row covers the modules in it that have no row of their own. On the left of a `:name` row stands the
+module's present path, so that the row holds under each of that module's paths.
+"""
+
+import importlib
+import importlib.abc
+import importlib.util
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+
+ALIASES = {
+    "fixtures.drive": "drive",
+    "fixtures.drive.kernel_log": "host.kernel_log",
+    "fixtures.hosts": "inventory.hosts",
+    "fixtures.ids": "runner.ids",
+    "fixtures.measurement_names": "runner.measurement_names",
+    "fixtures.module_build": "toolchain.module_build",
+    "fixtures.provision": "provision",
+    "fixtures.remote": "runner.remote",
+    "fixtures.supervisor": "runner",
+    "fixtures.vm": "vm",
+    "fixtures.vm.archive": "toolchain.archive",
+    "inventory.discovery": "host.discovery",
+    "inventory.doctor": "host.doctor",
+    "inventory.drives": "host.drives",
+    "inventory.fabric": "host.fabric",
+    "inventory.machine": "host.machine",
+    "inventory.processes": "host.processes",
+    "inventory.topology": "host.topology",
+    "inventory.usage": "host.usage",
+    "fixtures.markers:needs_target": "runner.marks:needs_target",
+    "fixtures.markers:rung": "runner.marks:rung",
+    "fixtures.markers:suite_of": "runner.marks:suite_of",
+    "runner.ids:PACKAGES_DIR": "paths:PACKAGES_DIR",
+}
+_ROOT = "tutti_qual."
+
+
+def _present_path(old: str) -> str | None:
+    parts = old.split(".")
+    for length in range(len(parts), 0, -1):
+        if new := ALIASES.get(".".join(parts[:length])):
+            return ".".join([_ROOT + new, *parts[length:]])
+    return None
+
+
+def _old_names(module: str) -> dict[str, str]:
+    rows = ((*old.partition(":"), new) for old, new in ALIASES.items())
+    return {name: new for path, _, name, new in rows if name and path == module}
+
+
+def _resolve(new: str) -> object:
+    path, _, name = new.partition(":")
+    return getattr(importlib.import_module(_ROOT + path), name)
+
+
+class _Moved(importlib.abc.Loader):
+    """Gives the present module under its old path, so that both share one state."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def exec_module(self, module: ModuleType) -> None:
+        present = importlib.import_module(self._path)
+        if not hasattr(present, "__path__"):  # an old package stays, to find its old modules
+            sys.modules[module.__name__] = present
+
+
+def _add_names(module: ModuleType, names: dict[str, str]) -> None:
+    def find(name: str) -> object:
+        if name not in names:
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        return _resolve(names[name])
+
+    vars(module)["__getattr__"] = find
+    for old, new in names.items():
+        owner, dot, attribute = old.partition(".")
+        if dot:
+            setattr(getattr(module, owner), attribute, _forward(new.rpartition(".")[2]))
+
+
+def _forward(name: str) -> property:
+    return property(lambda self: getattr(self, name), lambda self, new: setattr(self, name, new))
+
+
+class _Finder(importlib.abc.MetaPathFinder):
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not fullname.startswith(_ROOT):
+            return None
+        short = fullname.removeprefix(_ROOT)
+        if present := _present_path(short):
+            found = importlib.util.find_spec(present)
+            is_package = found is not None and found.submodule_search_locations is not None
+            return found and ModuleSpec(fullname, _Moved(present), is_package=is_package)
+        names = _old_names(short)
+        spec = PathFinder.find_spec(fullname, path) if names else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_add(module: ModuleType) -> None:
+                execute(module)
+                _add_names(module, names)
+
+            spec.loader.exec_module = execute_and_add  # type: ignore[method-assign]
+        return spec
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _Finder())
