@@ -10,7 +10,6 @@ from tutti_qual.reports import layout, twins
 from tutti_qual.reports.allure_results import AllureResults
 from tutti_qual.reports.charts import Bar, bar_chart
 from tutti_qual.reports.exports import junit_xml, measurements_csv
-from tutti_qual.reports.facts import EMULATED_MEANING as EMULATED_MEANING
 from tutti_qual.reports.facts import facts_of
 from tutti_qual.reports.generator import find_generator, generate
 from tutti_qual.reports.history import carry_history

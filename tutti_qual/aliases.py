@@ -10,7 +10,8 @@ import importlib.abc
 import importlib.util
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from functools import partial
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 ALIASES = {
@@ -36,6 +37,8 @@ ALIASES = {
     "fixtures.markers:needs_target": "runner.marks:needs_target",
     "fixtures.markers:rung": "runner.marks:rung",
     "fixtures.markers:suite_of": "runner.marks:suite_of",
+    "reports.publish:EMULATED_MEANING": "reports.facts:EMULATED_MEANING",
+    "runner.display:headline": "runner.summary:host_line",
     "runner.ids:PACKAGES_DIR": "paths:PACKAGES_DIR",
 }
 _ROOT = "tutti_qual."
@@ -49,14 +52,42 @@ def _present_path(old: str) -> str | None:
     return None
 
 
-def _old_names(module: str) -> dict[str, str]:
-    rows = ((*old.partition(":"), new) for old, new in ALIASES.items())
-    return {name: new for path, _, name, new in rows if name and path == module}
-
-
 def _resolve(new: str) -> object:
     path, _, name = new.partition(":")
     return getattr(importlib.import_module(_ROOT + path), name)
+
+
+def _old_names(module: str) -> dict[str, str]:
+    rows = ((*old.partition(":"), new) for old, new in ALIASES.items())
+    return {name: new for path, _, name, new in rows if name and _ROOT + path == module}
+
+
+class Renamed:
+    """A class's attribute under its old name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type) -> object:
+        return getattr(owner if instance is None else instance, self.name)
+
+    def __set__(self, instance: object, value: object) -> None:
+        setattr(instance, self.name, value)
+
+
+def _add_names(module: ModuleType) -> None:
+    names = _old_names(module.__name__)
+
+    def find(name: str) -> object:
+        if name not in names:
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        return _resolve(names[name])
+
+    vars(module)["__getattr__"] = find
+    for old, new in names.items():
+        owner, dot, attribute = old.partition(".")
+        if dot:
+            setattr(getattr(module, owner), attribute, Renamed(new.rpartition(".")[2]))
 
 
 class _Moved(importlib.abc.Loader):
@@ -67,25 +98,21 @@ class _Moved(importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         present = importlib.import_module(self._path)
-        if not hasattr(present, "__path__"):  # an old package stays, to find its old modules
+        if hasattr(present, "__path__"):  # an old package stays, to find its old modules
+            vars(module)["__getattr__"] = partial(getattr, present)
+        else:
             sys.modules[module.__name__] = present
 
 
-def _add_names(module: ModuleType, names: dict[str, str]) -> None:
-    def find(name: str) -> object:
-        if name not in names:
-            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-        return _resolve(names[name])
+class _WithOldNames(importlib.abc.Loader):
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec, self._loader = spec, spec.loader
 
-    vars(module)["__getattr__"] = find
-    for old, new in names.items():
-        owner, dot, attribute = old.partition(".")
-        if dot:
-            setattr(getattr(module, owner), attribute, _forward(new.rpartition(".")[2]))
-
-
-def _forward(name: str) -> property:
-    return property(lambda self: getattr(self, name), lambda self, new: setattr(self, name, new))
+    def exec_module(self, module: ModuleType) -> None:
+        assert self._loader
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        _add_names(module)
 
 
 class _Finder(importlib.abc.MetaPathFinder):
@@ -94,23 +121,19 @@ class _Finder(importlib.abc.MetaPathFinder):
     ) -> ModuleSpec | None:
         if not fullname.startswith(_ROOT):
             return None
-        short = fullname.removeprefix(_ROOT)
-        if present := _present_path(short):
+        if present := _present_path(fullname.removeprefix(_ROOT)):
             found = importlib.util.find_spec(present)
             is_package = found is not None and found.submodule_search_locations is not None
             return found and ModuleSpec(fullname, _Moved(present), is_package=is_package)
-        names = _old_names(short)
-        spec = PathFinder.find_spec(fullname, path) if names else None
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_add(module: ModuleType) -> None:
-                execute(module)
-                _add_names(module, names)
-
-            spec.loader.exec_module = execute_and_add  # type: ignore[method-assign]
-        return spec
+        for finder in sys.meta_path if _old_names(fullname) else ():
+            if finder is not self and (spec := finder.find_spec(fullname, path, target)):
+                spec.loader = _WithOldNames(spec)
+                return spec
+        return None
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Finder())
+    """Call it again under pytest, which puts a finder of its own first when it starts."""
+    sys.meta_path[:] = [_Finder(), *(x for x in sys.meta_path if not isinstance(x, _Finder))]
+    for name in {_ROOT + old.partition(":")[0] for old in ALIASES if ":" in old} & {*sys.modules}:
+        _add_names(sys.modules[name])

@@ -6,6 +6,10 @@ before it has found the conftest that declares the option.
 
 from pathlib import Path
 
+from tutti_qual import aliases
+
+aliases.install()
+
 _ROOT = Path(__file__).resolve().parent.parent
 _IN_CHECKOUT = (_ROOT / "suites").is_dir() and Path.cwd().resolve().is_relative_to(_ROOT)
 

@@ -101,9 +101,14 @@ def _signature(value):
         return None
 
 
+def _static(cls, name):
+    member = inspect.getattr_static(cls, name, None)
+    return _static(cls, member.name) if type(member).__name__ == "Renamed" else member
+
+
 def _method_signature(cls, name):
     """As an instance's caller sees it."""
-    member = inspect.getattr_static(cls, name, None)
+    member = _static(cls, name)
     if inspect.isfunction(member):
         return _signature(member.__get__(object()))
     return (
@@ -135,7 +140,8 @@ def broken(module, line):
         return None if member else "is gone"  # its class has a line of its own
     value = getattr(module, name)
     if member and not hasattr(value, member):
-        kept = not bracket and any(member in _members(cls) for cls in value.__mro__)
+        present = getattr(inspect.getattr_static(value, member, None), "name", member)
+        kept = not bracket and any(present in _members(cls) for cls in value.__mro__)
         return None if kept else "is gone"
     if member and not bracket:
         became_method = member not in _PROTOCOLS and _method_signature(value, member) is not None

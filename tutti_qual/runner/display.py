@@ -12,7 +12,7 @@ from tutti_qual.reports.model import Key, Result
 from tutti_qual.reports.run import Run
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.runner.plan import Step
-from tutti_qual.runner.summary import host_line, summary
+from tutti_qual.runner.summary import summary
 
 _AS_PYTEST: dict[str, Literal["passed", "failed", "skipped"]] = {
     "passed": "passed",
@@ -25,7 +25,6 @@ _OUR_STATUS = {
     "not_run": ("not run", "N", ("NOT RUN", {"red": True})),
     "waived": ("waived", "w", ("WAIVED", {"yellow": True})),
 }
-headline = host_line
 _LOG_LINES = 60
 _FILE_WIDTH = 100  # of the summary, where no terminal has a width of its own
 
