@@ -1,4 +1,4 @@
-"""A folder that release 0.1.0 wrote still opens, compares, takes a rerun and serves as history."""
+"""The inventory, waivers and run of release 0.1.0 still open, and mean the same."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ import pytest
 
 from tests.runs import qualify
 from tutti_qual.cli import main
+from tutti_qual.inventory.loader import load_waivers
 from tutti_qual.reports.run import Run
 
 RELEASED = Path(__file__).with_name("stored")
@@ -30,12 +31,30 @@ def holds(new, old):
     return new == old
 
 
-def test_saving_it_again_loses_nothing(lab):
+def test_its_inventory_and_its_normalised_form_read_as_they_did(capsys):
+    for name in ("inventory.yaml", "inventory.json"):
+        assert main(["inventory", str(RELEASED / name), "--json"]) == 0
+        old = json.loads((RELEASED / "inventory.json").read_text())
+        assert holds(json.loads(capsys.readouterr().out), old)
+
+
+def test_its_waivers_still_waive(lab):
+    reasons = {
+        "test_sample.py::test_fails": "not mended yet",
+        "test_sample.py::test_waived": "known",
+    }
+    assert load_waivers(lab / "waivers.yaml") == reasons
+    (lab / "mended").unlink()
+    run = qualify(lab, "test_sample.py", "--waivers=waivers.yaml")
+    assert (run.status, run.outcomes()["test_fails"]) == (0, "waived")
+
+
+def test_saving_its_run_again_loses_nothing(lab):
     Run.open(lab / "run").finish(html=False)
     assert holds(json.loads((lab / "run/verdict.json").read_text()), OLD)
 
 
-def test_it_is_compared_with_a_new_run_and_is_its_history(lab, capsys):
+def test_its_run_is_compared_with_a_new_run_and_is_its_history(lab, capsys):
     (lab / "run").rename(lab / "old")
     run = qualify(lab, "test_sample.py", "--inventory=lab.yaml")
     assert main(["compare", str(lab / "old"), str(run.folder), "--check"]) == 0
@@ -43,7 +62,7 @@ def test_it_is_compared_with_a_new_run_and_is_its_history(lab, capsys):
     assert len(json.loads((run.folder / "localhost/history.json").read_text())) == 2
 
 
-def test_a_rerun_into_it_keeps_its_failure_until_that_test_passes(lab):
+def test_a_rerun_into_its_run_keeps_a_failure_until_that_test_passes(lab):
     words = ["test_sample.py", "--inventory=lab.yaml", "-k"]
     narrower = qualify(lab, *words, "test_passes")
     assert (narrower.status, narrower.outcomes()["test_fails"]) == (1, "failed")
