@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from tests.port.tree import Tree
-from tutti_qual.suites.contract.port.checkout import DEVICE_CODE
+from tutti_qual.portcheck.checkout import DEVICE_CODE
 
 PROJECT = f"""\
 cmake_minimum_required(VERSION 3.21)

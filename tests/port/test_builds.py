@@ -8,11 +8,11 @@ import pytest
 from tests.port.builds import make_build, ran
 from tutti_native.errors import SetupError
 from tutti_qual.inventory.model import Host
+from tutti_qual.portcheck.build import builds_of
+from tutti_qual.portcheck.checkout import DEVICE_CODE, primitives_of, shim_of
+from tutti_qual.portcheck.criteria import criteria
+from tutti_qual.portcheck.ctest import Runner, list_cases
 from tutti_qual.site import Site
-from tutti_qual.suites.contract.port.build import builds_of
-from tutti_qual.suites.contract.port.checkout import DEVICE_CODE, primitives_of, shim_of
-from tutti_qual.suites.contract.port.criteria import criteria
-from tutti_qual.suites.contract.port.ctest import Runner, list_cases
 
 WORKLOAD = "layerwise_kv_overlap"
 ALLOWED = {"allow_destructive": True, "tutti_tests": (WORKLOAD,)}

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tutti_qual.suites.contract.port.checkout import SELECTOR, UAPI, Checkout, shim_of
-from tutti_qual.suites.contract.port.selector import selector_gaps
-from tutti_qual.suites.contract.port.uapi import uapi_gaps
+from tutti_qual.portcheck.checkout import SELECTOR, UAPI, Checkout, shim_of
+from tutti_qual.portcheck.selector import selector_gaps
+from tutti_qual.portcheck.uapi import uapi_gaps
 
 CHOICES = [(), ("cuda",), ("musa",), ("maca",), ("host", "musa")]
 TWO = '#error "choose one profile"'

@@ -8,7 +8,7 @@ import pytest
 from tests.port.builds import make_build, ran
 from tests.port.tree import STORE
 from tests.runs import qualify
-from tutti_qual.suites.contract.port.checkout import shim_of
+from tutti_qual.portcheck.checkout import shim_of
 
 SOURCE = "contract/port/test_source.py::"
 

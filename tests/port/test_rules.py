@@ -3,8 +3,8 @@
 import pytest
 
 from tests.port.tree import LISTS, MACROS, STORE
-from tutti_qual.suites.contract.port import cmake, device, shims
-from tutti_qual.suites.contract.port.checkout import (
+from tutti_qual.portcheck import cmake, device, shims
+from tutti_qual.portcheck.checkout import (
     KERNEL_MODULES,
     PRIMITIVES,
     QUEUE,

@@ -6,7 +6,7 @@ import pytest
 
 from tests.port.test_rules import MUSA, PUBLISH, RING, SHIM, STRONG, TOOLS, WEAK, findings
 from tests.port.tree import LISTS
-from tutti_qual.suites.contract.port.checkout import QUEUE, shim_of
+from tutti_qual.portcheck.checkout import QUEUE, shim_of
 
 HOST, PRESETS = shim_of("host"), "CMakePresets.json"
 DEFINE = "#define TUTTI_THREADFENCE_SYSTEM "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tutti_qual.kernel_module
-from tutti_qual.suites.contract.port import checkout as paths
+from tutti_qual.portcheck import checkout as paths
 
 HOST_SHIM = """\
 #pragma once

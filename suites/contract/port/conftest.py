@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 import pytest
 
-from .checkout import Checkout, Finding, Request, checkout_of
-from .ctest import Runner
+from tutti_qual.portcheck.checkout import Checkout, Finding, Request, checkout_of
+from tutti_qual.portcheck.ctest import Runner
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,9 @@ import allure
 import pytest
 
 from tutti_native.errors import SetupError
-
-from .build import builds_of
-from .criteria import FAILED, NOT_RUN, criteria
-from .ctest import list_cases
+from tutti_qual.portcheck.build import builds_of
+from tutti_qual.portcheck.criteria import FAILED, NOT_RUN, criteria
+from tutti_qual.portcheck.ctest import list_cases
 
 # Each ctest case has a deadline of its own; a criterion may have to run them all.
 pytestmark = [pytest.mark.contract, pytest.mark.timeout(6 * 3600)]

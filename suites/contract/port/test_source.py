@@ -4,9 +4,8 @@ import pytest
 
 from tutti_native.accel.calls import CONTRACT
 from tutti_native.errors import ABI_MISMATCH
-
-from . import cmake, device, selector, shims, uapi
-from .checkout import for_profiles, for_tree
+from tutti_qual.portcheck import cmake, device, selector, shims, uapi
+from tutti_qual.portcheck.checkout import for_profiles, for_tree
 
 pytestmark = pytest.mark.contract
 cases = pytest.mark.port_cases.with_args

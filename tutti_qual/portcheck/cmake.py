@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from .checkout import (
+from tutti_qual.portcheck.checkout import (
     ACCELERATORS,
     KERNEL_MODULES,
     PEER_BACKENDS,
@@ -16,8 +16,8 @@ from .checkout import (
     switch,
     toolchain_of,
 )
-from .cmake_links import Linker
-from .cmake_source import Command, Variables, parse, run_by
+from tutti_qual.portcheck.cmake_links import Linker
+from tutti_qual.portcheck.cmake_source import Command, Variables, parse, run_by
 
 FUNCTION = "tutti_configure_cuda_like"
 RUNTIME_LIBS, DRIVER_LIBS = "TUTTI_ACCEL_RUNTIME_LIBS", "TUTTI_ACCEL_DRIVER_LIBS"

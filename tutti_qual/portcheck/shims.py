@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .checkout import (
+from tutti_qual.portcheck.checkout import (
     INLINE_PROFILES,
     LIBNVM,
     PRIMITIVES,
@@ -15,8 +15,8 @@ from .checkout import (
     primitives_of,
     shim_of,
 )
-from .csource import Source, arity
-from .preprocess import Macro, Unit
+from tutti_qual.portcheck.csource import Source, arity
+from tutti_qual.portcheck.preprocess import Macro, Unit
 
 _NAME = r"cuda[A-Z]\w*"
 _DECLARATIONS = (

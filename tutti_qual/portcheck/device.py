@@ -5,11 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import tutti_native
-
-from .checkout import PRIMITIVES, QUEUE, SELECTOR, Checkout, Finding, missing, primitives_of
-from .csource import CAST, Source, arity
-from .preprocess import Macro, Unit
-from .ring import command_stores, store_through
+from tutti_qual.portcheck.checkout import (
+    PRIMITIVES,
+    QUEUE,
+    SELECTOR,
+    Checkout,
+    Finding,
+    missing,
+    primitives_of,
+)
+from tutti_qual.portcheck.csource import CAST, Source, arity
+from tutti_qual.portcheck.preprocess import Macro, Unit
+from tutti_qual.portcheck.ring import command_stores, store_through
 
 FENCE = "TUTTI_THREADFENCE_SYSTEM"
 # Only a reserved name can be the compiler's own. Any other must be defined in the tree.

@@ -8,8 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 from tutti_native.errors import SetupError
-
-from .csource import Source
+from tutti_qual.portcheck.csource import Source
 
 ACCELERATORS = "tutti/cmake/accelerators"
 INCLUDE = "tutti/include"

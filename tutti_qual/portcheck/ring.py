@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from .csource import CAST, Source
+from tutti_qual.portcheck.csource import CAST, Source
 
 # Only a store into the ring is surely a command: other members of sq hold locks and marks.
 _RING = r"\bsq\s*->\s*(?:cmds|vaddr)\b"

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tutti_native.errors import SetupError
-
-from .checkout import (
+from tutti_qual.portcheck.checkout import (
     DEVICE_CODE,
     PEER_BACKENDS,
     PRIMITIVES,
@@ -20,8 +19,8 @@ from .checkout import (
     shim_of,
     switch,
 )
-from .cmake import BACKEND
-from .preprocess import Unit
+from tutti_qual.portcheck.cmake import BACKEND
+from tutti_qual.portcheck.preprocess import Unit
 
 CACHE = "CMakeCache.txt"
 # CMake saves its cache just after generating, but also after a configure that fails.

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from .build import Build, builds_of
-from .checkout import INLINE_PROFILES, Checkout, Request, checkout_of
-from .ctest import Case, Runner, list_cases
-from .shims import leftover_errors
+from tutti_qual.portcheck.build import Build, builds_of
+from tutti_qual.portcheck.checkout import INLINE_PROFILES, Checkout, Request, checkout_of
+from tutti_qual.portcheck.ctest import Case, Runner, list_cases
+from tutti_qual.portcheck.shims import leftover_errors
 
 MET, FAILED, NOT_RUN = "met", "failed", "not run"
 Judgement = tuple[str, str]  # the state, and why

@@ -9,9 +9,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .checkout import Checkout, switch
-from .conditions import both, evaluate, negate
-from .csource import Directive, Source, blank
+from tutti_qual.portcheck.checkout import Checkout, switch
+from tutti_qual.portcheck.conditions import both, evaluate, negate
+from tutti_qual.portcheck.csource import Directive, Source, blank
 
 _MOST_VARIANTS = 128
 _GUARD = re.compile(

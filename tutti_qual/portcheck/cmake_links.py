@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from .cmake_source import Command, Variables
+from tutti_qual.portcheck.cmake_source import Command, Variables
 
 
 @dataclass

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tutti_native.process import run
-
-from .checkout import (
+from tutti_qual.portcheck.checkout import (
     INCLUDE,
     SELECTOR,
     Checkout,
@@ -18,7 +17,7 @@ from .checkout import (
     shim_of,
     switch,
 )
-from .preprocess import Unit
+from tutti_qual.portcheck.preprocess import Unit
 
 Choice = tuple[str, ...]
 

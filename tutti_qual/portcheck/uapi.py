@@ -9,8 +9,15 @@ from tutti_native.errors import SetupError
 from tutti_native.process import run
 from tutti_native.snvme import abi
 from tutti_native.snvme._snvme import ffi
-
-from .checkout import INCLUDE, UAPI, Checkout, Finding, Request, checkout_of, missing
+from tutti_qual.portcheck.checkout import (
+    INCLUDE,
+    UAPI,
+    Checkout,
+    Finding,
+    Request,
+    checkout_of,
+    missing,
+)
 
 _OLD = "_v1"  # how our bindings name the ABI 1 forms
 _PRELUDE = [f"#include <{name}.h>" for name in ("stddef", "stdint", "stdio", "sys/ioctl")]

@@ -1,0 +1,1 @@
+"""The analysis of a Tutti checkout and of its builds."""
