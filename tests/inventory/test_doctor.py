@@ -21,7 +21,7 @@ from tutti_native.process import run
 from tutti_qual.cli import main
 from tutti_qual.commands import doctor
 from tutti_qual.fixtures import preflight
-from tutti_qual.host.doctor import checks, drive, finding, kernel
+from tutti_qual.host.doctor import checks, drive, kernel
 from tutti_qual.host.doctor.finding import Scope, Status
 from tutti_qual.host.machine import Machine
 from tutti_qual.inventory.model import Host, Module, Target
@@ -294,7 +294,9 @@ def test_the_command_takes_an_entry_only_for_this_machine(tmp_path, capsys):
 @pytest.mark.parametrize(("marker", "runs"), [("safe", 1), ("gpu", 1), ("contract", 0)])
 def test_a_session_that_uses_hardware_is_examined_once(monkeypatch, marker, runs):
     calls = []
-    monkeypatch.setattr(preflight, "record_findings", lambda *given: calls.append(given))
+    monkeypatch.setattr(
+        "tutti_qual.host.doctor.preflight.record_findings", lambda *given: calls.append(given)
+    )
     stash = pytest.Stash()
     stash[SITE], stash[RECORDER] = Site(Host("a")), Recorder()
     item = SimpleNamespace(config=SimpleNamespace(stash=stash), get_closest_marker={marker: 1}.get)
@@ -304,7 +306,9 @@ def test_a_session_that_uses_hardware_is_examined_once(monkeypatch, marker, runs
 
 
 def test_a_report_gets_every_finding_and_a_note_for_each_problem(healthy, monkeypatch):
-    monkeypatch.setattr(finding, "Scope", partial(Scope, machine=Machine(healthy.root)))
+    monkeypatch.setattr(
+        "tutti_qual.host.doctor.preflight.Scope", partial(Scope, machine=Machine(healthy.root))
+    )
     healthy.set(DRIVE, current_link_width="1")
     record = Recorder()
     preflight.record_findings(Site(Host("a"), Target(Bdf(0, 3, 0, 0))), record)

@@ -7,8 +7,8 @@ import pytest
 
 from tests.inventory.fake_machine import DRIVE, GPU, SWITCH, FakeMachine
 from tutti_native.direct import DirectFile
-from tutti_qual.fixtures.survey import survey
 from tutti_qual.host import usage
+from tutti_qual.host.survey import survey
 from tutti_qual.inventory.model import Gpu, Host
 from tutti_qual.site import Site
 from tutti_qual.suites.safe import test_reads
@@ -24,7 +24,7 @@ def test_unnamed_drives_and_gpus_are_found(tmp_path, monkeypatch, kind, listed, 
     machine.gpu(GPU)
     machine.gpu(f"{SWITCH}/0000:02:02.0/0000:05:00.0", driver="vfio-pci")
     machine.gpu(f"{SWITCH}/0000:02:03.0/0000:06:00.0", vendor=0x1002, driver="amdgpu")
-    monkeypatch.setattr(usage, "live_uses", lambda _: [usage.Use(kind, "", "", "")])
+    monkeypatch.setattr("tutti_qual.host.survey.live_uses", lambda _: [usage.Use(kind, "", "", "")])
     found = survey(machine.fabric(), Site(Host("a", gpus=listed)), ask_runtimes=False)
     assert found == {"drives": ("0000:03:00.0",), "busy": ("0000:03:00.0",) * busy, "gpus": gpus}
 

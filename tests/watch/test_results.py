@@ -32,7 +32,9 @@ TESTS = {
 def prepare(healthy, monkeypatch, tmp_path):
     """Gives a test of that kind, for which the doctor has had its first look."""
     imitation = machine.Machine(healthy.root)
-    monkeypatch.setattr(finding, "Scope", partial(finding.Scope, machine=imitation))
+    monkeypatch.setattr(
+        "tutti_qual.host.doctor.preflight.Scope", partial(finding.Scope, machine=imitation)
+    )
     monkeypatch.setattr(machine, "Machine", lambda: imitation)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     healthy.seen = (Found(0, "H100", "0000:04:00.0"),)

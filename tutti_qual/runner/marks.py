@@ -40,6 +40,10 @@ def needs_target(item: pytest.Item) -> bool:
     return suite_of(item) in ("safe", "destructive")
 
 
+def uses_hardware(item: pytest.Item) -> bool:
+    return needs_target(item) or has(item, "gpu")
+
+
 def rung(item: pytest.Item) -> int:
     """The test's place in the order from safest to riskiest."""
     if has(item, "hazard"):
