@@ -12,7 +12,7 @@ from tutti_native.nvme.metrics import Shape
 from tutti_native.nvme.streams import Lane, Stream
 from tutti_native.pci import Bdf
 from tutti_native.snvme import UserQueues
-from tutti_qual.drive.station import Station
+from tutti_qual.drive.session import DriveSession
 from tutti_qual.drive.target import GuardedDrive
 from tutti_qual.inventory.model import Host, Module, Target
 from tutti_qual.recorder import Recorder
@@ -35,14 +35,14 @@ def say(text: str) -> None:
 @contextmanager
 def guarded(target: Target, module: Path) -> Iterator[GuardedDrive]:
     host = Host("bench", module=Module(module), targets=(target,))
-    station = Station(Site(host, target, in_vm=True), Recorder())
+    drive_session = DriveSession(Site(host, target, in_vm=True), Recorder())
     try:
-        station.await_turn(alone=True)
-        station.begin(destructive=True)
-        yield station.drive
-        station.end(passed=True)
+        drive_session.await_turn(alone=True)
+        drive_session.begin(destructive=True)
+        yield drive_session.drive
+        drive_session.end(passed=True)
     finally:
-        station.finish()
+        drive_session.finish()
 
 
 def ours(drive: GuardedDrive, workloads: list[str]) -> dict[str, float]:

@@ -16,8 +16,8 @@ from tutti_native.submit import (
     Volume,
 )
 from tutti_native.submit.drive import Drive
+from tutti_qual.access.addresses import confusable
 
-from .addresses import confusable
 from .expect import expect, expect_error, said
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -109,10 +109,14 @@ class IoChecks:
     def volume(self, accel, io_drive):
         return Volume(accel, [io_drive])
 
-    @pytest.mark.parametrize("pointers", ["prp", "sgl"])
+    @pytest.fixture
+    def lacks_sgls(self, io_drive):
+        return "" if io_drive.limits.sgl else f"{io_drive.name} does not offer SGLs"
+
+    @pytest.mark.parametrize(
+        "pointers", ["prp", pytest.param("sgl", marks=pytest.mark.needs("sgls"))]
+    )
     def test_every_transfer_shape_lands_at_its_lba(self, volume, io_drive, pointers):
-        if pointers == "sgl" and not io_drive.limits.sgl:
-            pytest.skip(f"{io_drive.name} does not offer SGLs")
         rig, extents = Rig(volume), pointer_shapes(volume)
         write = rig.write(extents, sgl=pointers == "sgl")
         stored = io_drive.peek(volume.start, sum(extent.size for extent in extents))

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import pytest
 
 from tutti_qual.drive import module
-from tutti_qual.drive.station import Station
+from tutti_qual.drive.session import DriveSession
 from tutti_qual.paths import SUITES_DIR
 from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.observer import Observer
@@ -45,16 +45,18 @@ class Trials:
         Observer(config)
 
     @pytest.fixture(autouse=True)
-    def _seeded(self, station: Station, monkeypatch: pytest.MonkeyPatch) -> None:
+    def _seeded(self, drive_session: DriveSession, monkeypatch: pytest.MonkeyPatch) -> None:
         module.write_parameter("fault", self._fault)
         # A test that reloads the module keeps its fault.
-        monkeypatch.setattr(station.module, "load", partial(station.module.load, fault=self._fault))
+        monkeypatch.setattr(
+            drive_session.module, "load", partial(drive_session.module.load, fault=self._fault)
+        )
 
     @pytest.fixture(autouse=True)
-    def _fresh_bind(self, request: pytest.FixtureRequest, station: Station) -> None:
+    def _fresh_bind(self, request: pytest.FixtureRequest, drive_session: DriveSession) -> None:
         """Some faults act at bind, and tests would otherwise share one."""
         if request.node.get_closest_marker("destructive"):
-            station.drive.distrust()
+            drive_session.drive.distrust()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)

@@ -52,7 +52,7 @@ def test_an_unknown_name_is_refused_and_changes_nothing(snvme, bound, setting):
 def test_each_cure_changes_an_answer(drive, queues, page):
     device, absent, [(sq, cq)] = queues.device, ask.absent_function(), rings(queues)
     queues.add(1)
-    drive.spoil()
+    drive.allow_raw_changes()
     answers = {
         "plain-control-errnos": ask.control(Ioctl.CHRDEV_CREATE, absent) == "ENODEV",
         "plain-file-errnos": ask.send(

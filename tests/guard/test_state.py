@@ -7,7 +7,7 @@ import pytest
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 from tutti_qual.drive.journal import Journal, recorded_drives
-from tutti_qual.drive.locks import Floor, Lock
+from tutti_qual.drive.locks import HostLock, Lock
 
 BDF = Bdf.parse("10000:08:00.0")
 
@@ -44,15 +44,15 @@ def test_a_failed_upgrade_keeps_the_shared_hold():
         assert two.held_by_others()
 
 
-def test_a_worker_gets_the_host_alone_only_once_the_others_step_off():
-    with Floor() as one, Floor() as two:
-        for floor in (one, two):
-            floor.enter(alone=False, timeout=0)
+def test_a_worker_gets_the_host_alone_only_once_the_others_release():
+    with HostLock() as one, HostLock() as two:
+        for lock in (one, two):
+            lock.enter(alone=False, timeout=0)
         with pytest.raises(SetupError, match="other tutti-qual runs"):
             one.enter(alone=True, timeout=0)
         assert not two.wanted_by_others()
         assert one.claim_next_turn() and two.wanted_by_others() and not two.claim_next_turn()
-        two.step_off()
+        two.release()
         one.enter(alone=True, timeout=0)
         with pytest.raises(SetupError):
             two.enter(alone=False, timeout=0)

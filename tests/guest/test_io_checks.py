@@ -9,12 +9,12 @@ from tutti_native.errors import DATA_CORRUPTION, QualError
 from tutti_native.nvme import CorruptionError, Damage, Opcode, QueueError, Transfer
 from tutti_native.nvme.blockio import BlockIo
 from tutti_native.snvme import HostBuffer, MapKind, NotContiguousError, UserQueues
-from tutti_qual.fixtures.placement import Route
+from tutti_qual.access.timed import TimedIo
+from tutti_qual.host.placement import Route
 from tutti_qual.recorder import Recorder
 from tutti_qual.suites.destructive import test_filesystem as ext4
 from tutti_qual.suites.destructive.ladder import test_smoke_io as ladder
-from tutti_qual.suites.destructive.ladder.rig import Rig
-from tutti_qual.suites.destructive.performance import rig as performance
+from tutti_qual.suites.destructive.ladder.round_trips import RoundTrips
 from tutti_qual.suites.destructive.performance import test_soak as soak
 from tutti_qual.suites.destructive.performance import test_throughput as throughput
 
@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.destructive, pytest.mark.once, pytest.mark.vm_only]
 
 @pytest.fixture
 def rig(bound):
-    with UserQueues(bound, 2) as queues, Rig(queues) as opened:
+    with UserQueues(bound, 2) as queues, RoundTrips(queues) as opened:
         yield opened
 
 
@@ -57,7 +57,7 @@ def test_queues_that_agree_on_the_wrong_place_are_caught_by_the_block_device(rig
         rig.round_trips(1, 4096)
 
 
-def test_an_lba_that_a_user_queue_cuts_both_ways_is_caught(drives, monkeypatch):
+def test_an_lba_that_a_user_queue_cuts_both_ways_is_caught(accesses, monkeypatch):
     run = BlockIo.run
 
     def cut(io, transfers, **options):
@@ -65,9 +65,7 @@ def test_an_lba_that_a_user_queue_cuts_both_ways_is_caught(drives, monkeypatch):
 
     monkeypatch.setattr(BlockIo, "run", cut)
     with pytest.raises(CorruptionError, match="misplaced"):
-        ladder.test_a_user_queue_tells_the_top_of_the_disk_from_every_block_below(
-            drives(2)[1].bound()
-        )
+        ladder.test_a_user_queue_tells_the_top_of_the_disk_from_every_block_below(accesses(2)[1])
 
 
 def test_closing_with_commands_in_flight_is_safe_and_final(bound):
@@ -109,27 +107,27 @@ def test_both_ext4_directions_catch_a_wrong_extent(drive, bound, monkeypatch):
                 file.extents()
 
 
-def test_the_soak_names_a_damaged_byte_and_how_to_replay(bound, bdf, site, near_cpus, monkeypatch):
-    fill = performance.Rig.fill
+def test_the_soak_names_a_damaged_byte_and_how_to_replay(access, bdf, site, near_cpus, monkeypatch):
+    fill = TimedIo.fill
 
     def fill_and_damage(rig):
         fill(rig)
-        for share in rig.shares(len(rig.queues)):
+        for share in rig.shares(rig.largest.queues):
             flip_byte(rig.info, share[-1], 77)
 
-    monkeypatch.setattr(performance.Rig, "fill", fill_and_damage)
+    monkeypatch.setattr(TimedIo, "fill", fill_and_damage)
     with pytest.raises(QualError, match=rf"byte 77 .*--seed {site.seed} ") as caught:
-        soak.test_soak(bound, bdf, site, near_cpus, Recorder())
+        soak.test_soak(access, bdf, site, near_cpus, Recorder())
     assert caught.value.category == DATA_CORRUPTION
 
 
-def test_the_link_check_fails_a_drive_far_below_its_link(bound, bdf, near_cpus):
+def test_the_link_check_fails_a_drive_far_below_its_link(access, bdf, near_cpus):
     route, record = Route("x1", 1e6, "x4", 4e6), Recorder()
     with (
-        performance.Rig(bound, near_cpus(bdf), emulated=True, queues=4) as rig,
+        access.timed(near_cpus(bdf), 4) as rig,
         pytest.raises(AssertionError, match="trained below"),
     ):
         throughput.test_read_bandwidth_suits_the_pcie_link(
-            lambda: route, lambda *_: [rig], record, bdf
+            lambda: route, lambda *_: [rig], access, record, bdf
         )
     assert 0 < record.measurements[0]["value"] < 50

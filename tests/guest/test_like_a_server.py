@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from tutti_native.snvme import DEVICE_PAGE, MapKind, UserQueues
-from tutti_qual.suites.destructive.scratch import scratch_span
+from tutti_qual.access.spans import scratch_span
 
 pytestmark = [pytest.mark.destructive, pytest.mark.vm_only]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tutti_qual.fixtures.placement import cores_near, route_of
+from tutti_qual.host.placement import cores_near, route_of
 from tutti_qual.suites.destructive.performance.link import complaint
 
 GEN4_X4 = 7512  # MiB/s: 16 GT/s, 128b/130b, four lanes

@@ -6,17 +6,17 @@ ABSENT, SECOND = "ffff:ff:00.0", "ffff:ff:01.0"
 SAMPLE = """
     from unittest.mock import MagicMock
     import pytest
-    from tutti_qual.drive import station
-    from tutti_qual.drive.errors import RestoreError
+    from tutti_qual.drive import session
+    from tutti_qual.errors import RestoreError
     from tutti_qual.drive.guard import RefusalError
 
     mock = MagicMock(finished=False, **{"log.text.return_value": ""})
-    real, station.Station = station.Station, lambda *_: mock
+    real, session.DriveSession = session.DriveSession, lambda *_: mock
 
     def logs(site, line):
         def judge(*_, **__):
             mock.log.judge.side_effect = None
-            raise station.KernelLogError([line])
+            raise session.KernelLogError([line])
         mock.site, mock.log.judge.side_effect = site, judge
         mock.judge_log = lambda: real.judge_log(mock)
 """

@@ -139,9 +139,9 @@ WAIVED = """
     from unittest.mock import MagicMock
     import pytest
     from tutti_native.errors import DATA_CORRUPTION, QualError
-    from tutti_qual.drive import station
+    from tutti_qual.drive import session
 
-    station.Station = lambda *_: MagicMock(finished=False, **{"log.text.return_value": ""})
+    session.DriveSession = lambda *_: MagicMock(finished=False, **{"log.text.return_value": ""})
     pytestmark = pytest.mark.safe
 
     class Corrupt(QualError):

@@ -49,6 +49,10 @@ class BlockIo:
         self._lists = NativeRegion(lists)
         self._data: tuple[Region, NativeRegion] = (lists, self._lists)
 
+    @property
+    def name(self) -> str:
+        return self.queue.name
+
     def command(self, transfer: Transfer, *, sgl: bool = False, list_offset: int = 0) -> bytes:
         """One unsplit command. Its list starts at `list_offset`, and chains at each page's end."""
         return self._build(transfer, transfer.blocks, sgl, list_offset, 0)[0]

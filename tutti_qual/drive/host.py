@@ -10,11 +10,11 @@ from pathlib import Path
 from tutti_native.cache import digest
 from tutti_native.snvme import abi
 from tutti_qual.drive import module
-from tutti_qual.drive.errors import RestoreError
 from tutti_qual.drive.journal import Journal
-from tutti_qual.drive.locks import Floor, Lock, mutex
+from tutti_qual.drive.locks import HostLock, Lock, mutex
 from tutti_qual.drive.node import strangers_have_nodes
 from tutti_qual.drive.permissions import leave_for_root, permissions_of, set_permissions
+from tutti_qual.errors import RestoreError
 from tutti_qual.host.drives import SNVME_DRIVER, attribute, nvme_functions
 from tutti_qual.inventory.model import Module
 
@@ -38,7 +38,7 @@ class SharedHost:
 
     def __init__(self, wanted: Module | None = None) -> None:
         self.wanted = wanted or Module()
-        self.floor = Floor()
+        self.lock = HostLock()
         self.managed = False  # a run loaded this snvme, just as we would have
         self.owns_huge_pool = False  # it was empty before any run
         self._users, self._binding = Lock("users"), Lock("binding")
@@ -169,7 +169,7 @@ class SharedHost:
                     return []
                 return _restore_parameters(journal) + _shrink_pool(journal) + _unload(journal)
         finally:
-            for lock in (self._users, self._binding, self.floor):
+            for lock in (self._users, self._binding, self.lock):
                 lock.close()
 
 

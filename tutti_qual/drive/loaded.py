@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from tutti_native.errors import QualError
 from tutti_qual.drive import module
-from tutti_qual.drive.errors import NotApplicableError
 from tutti_qual.drive.host import SharedHost
 from tutti_qual.drive.node import Rules, strangers_have_nodes
+from tutti_qual.errors import NotApplicableError
 from tutti_qual.host.drives import attribute, entries
 
 
@@ -54,7 +54,7 @@ class LoadedModule:
 
     def unload(self, patience: float = module.RELEASE_SECONDS) -> None:
         """Raises OSError with EAGAIN if the module is still in use after `patience` seconds."""
-        if not self._host.floor.alone:
+        if not self._host.lock.alone:
             raise QualError("a test that unloads snvme must be marked module_wide")
         self.require_alone()
         if module.nodes():

@@ -8,10 +8,10 @@ from tutti_native.pci import Bdf
 from tutti_native.snvme import Control, Device, abi
 from tutti_qual.drive import module
 from tutti_qual.drive.device import DriveView, TargetDevice
-from tutti_qual.drive.errors import NotApplicableError
 from tutti_qual.drive.journal import Journal, recorded_drives
 from tutti_qual.drive.locks import mutex
 from tutti_qual.drive.permissions import leave_for_root, permissions_of, set_permissions
+from tutti_qual.errors import NotApplicableError
 from tutti_qual.host import processes
 from tutti_qual.host.drives import SNVME_DRIVER, nvme_functions
 

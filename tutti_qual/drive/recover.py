@@ -56,7 +56,7 @@ def recover(bdf: Bdf | None, say: Say, *, recorded: bool = False, adopt_node: bo
     guard.require_root()
     host = SharedHost()
     try:
-        host.floor.enter(alone=False, timeout=_TURN_SECONDS)
+        host.lock.enter(alone=False, timeout=_TURN_SECONDS)
         with uninterrupted():
             drives = recorded_drives()
             if bdf:

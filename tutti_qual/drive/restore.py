@@ -12,12 +12,12 @@ from tutti_native.pci import Bdf
 from tutti_native.snvme import Control, SnvmeError
 from tutti_native.waiting import RepeatedWait, wait_until
 from tutti_qual.drive import filesystem, guard, module
-from tutti_qual.drive.errors import RestoreError
 from tutti_qual.drive.guard import RefusalError
 from tutti_qual.drive.host import SharedHost, loaded_by_a_run
 from tutti_qual.drive.journal import Journal
 from tutti_qual.drive.locks import PATIENCE, Lock
 from tutti_qual.drive.node import Rules, TargetNode, node_openers
+from tutti_qual.errors import RestoreError
 from tutti_qual.host import usage
 from tutti_qual.host.drives import SNVME_DRIVER, STOCK_DRIVER, attribute, describe
 from tutti_qual.host.usage import Use

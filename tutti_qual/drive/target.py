@@ -8,12 +8,12 @@ from tutti_native.errors import DeadlineError, QualError
 from tutti_native.snvme import Control, Device, DeviceInfo
 from tutti_qual.drive import filesystem, guard, leaks, module, restore
 from tutti_qual.drive.budget import derive_cap, grant_of
-from tutti_qual.drive.errors import NotApplicableError
 from tutti_qual.drive.guard import RefusalError
 from tutti_qual.drive.health import Controller, ErrorWatch
 from tutti_qual.drive.host import SharedHost
 from tutti_qual.drive.loaded import LoadedModule
 from tutti_qual.drive.node import Rules
+from tutti_qual.errors import NotApplicableError
 from tutti_qual.host.drives import SNVME_DRIVER, STOCK_DRIVER, describe
 from tutti_qual.inventory.model import Target
 from tutti_qual.site import Site
@@ -148,7 +148,7 @@ class GuardedDrive:
         self.node.remove()
         self._pool.forget()
 
-    def spoil(self) -> None:
+    def allow_raw_changes(self) -> None:
         """Allow the test to change the drive's state by its own means."""
         self._host.ensure_module()
         self._binding = None
@@ -160,12 +160,12 @@ class GuardedDrive:
         self.node.expect_changes()
 
     def raw_bind(self) -> None:
-        self.spoil()
+        self.allow_raw_changes()
         with self._host.binding(None), Control() as control:
             control.bind(self.bdf)
 
     def raw_unbind(self) -> None:
-        self.spoil()
+        self.allow_raw_changes()
         with Control() as control:
             control.unbind(self.bdf)
 
@@ -174,7 +174,7 @@ class GuardedDrive:
 
     def raw_remove(self, *, keep_inode: bool = True) -> None:
         self._rules.require_removal()
-        self.spoil()
+        self.allow_raw_changes()
         self.node.remove(keep_inode=keep_inode)
         self._pool.forget()
 

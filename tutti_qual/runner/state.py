@@ -1,9 +1,15 @@
 """What the runner and the fixtures share: the keys of a configuration's stash, and defaults."""
 
+from typing import TYPE_CHECKING
+
 import pytest
 
 from tutti_qual.recorder import Recorder
 from tutti_qual.site import Site
+
+if TYPE_CHECKING:
+    from tutti_qual.drive.session import DriveSession
+
 
 TEST_SECONDS = 300
 
@@ -12,6 +18,7 @@ NO_ASSERTS = (
     "Run it without -O, and unset PYTHONOPTIMIZE."
 )
 
+DRIVE_SESSION: "pytest.StashKey[DriveSession]" = pytest.StashKey()
 SITE = pytest.StashKey[Site]()
 PARALLEL_TARGETS = pytest.StashKey[int]()
 RECORDER = pytest.StashKey[Recorder]()

@@ -28,12 +28,12 @@ from tutti_native.snvme import (
 from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
 from tutti_native.snvme.queues import MAX_TRANSFER
 from tutti_native.waiting import wait_until
+from tutti_qual.access.spans import scratch_span
 
 from ...common.expect import said
 from ...safe.conformance import expect
 from ...safe.conformance.actors import in_thread
 from ...safe.conformance.holding import Keep
-from ..scratch import scratch_span
 
 TIMEOUT = 20.0  # for what should happen
 GRACE = 0.2  # for what should not, once the controller has served a later command

@@ -96,7 +96,7 @@ def test_info_is_refused_under_the_stock_driver(drive):
 @once
 def test_bind_needs_privilege(drive):
     drive.stock()
-    drive.spoil()
+    drive.allow_raw_changes()
     expect.denied(as_nobody(lambda: ask.control(Ioctl.DEVICE_BIND, drive.bdf)), "BIND")
     expect.equal("the driver after that", drive.bdf.driver(), "nvme")
 
@@ -105,7 +105,7 @@ def test_bind_needs_privilege(drive):
 @pytest.mark.hazard
 def test_bind_spares_a_disk_that_is_open_exclusively(drive):
     drive.stock()
-    drive.spoil()
+    drive.allow_raw_changes()
     for path in drive.disks:
         with open(os.open(path, os.O_RDONLY | os.O_EXCL), "rb", 0) as disk:
             expect.refused(ask.outcome(drive.raw_bind), f"BIND while {path} is open exclusively")
@@ -240,7 +240,7 @@ def test_bind_leaves_another_driverless_drive_alone(drives, snvme):
     target, bystander = drives(2)
     target.unbound().close()
     bystander.unbound().close()
-    bystander.spoil()
+    bystander.allow_raw_changes()
     target.bound().close()
     what = f"the driver of driverless {bystander.bdf} after a BIND of {target.bdf}"
     expect.equal(what, bystander.bdf.driver(), None)

@@ -143,14 +143,13 @@ def test_ring_stays_pinned_while_its_queue_lives(queues, huge_page, ring):
 @pytest.mark.hazard
 @pytest.mark.module_wide
 @pytest.mark.kernel_log(r"(?i)delete|reset")
+@pytest.mark.needs("two_user_queues")
 def test_ring_stays_pinned_when_the_controller_will_not_delete_its_queue(
     drive, queues, huge_page, memory
 ):
-    if len(queues.info.user_qids) < 2:
-        pytest.skip("this test needs two user queue ids")
     page, admin = huge_page(), Passthrough.of(drive.bdf)
     qid = queue_with_a_ring_on(queues, page, RINGS["cq"]).qid
-    drive.spoil()
+    drive.allow_raw_changes()
     # A controller refuses to delete a CQ that an SQ still uses.
     admin.create_stray(AdminOpcode.CREATE_SQ, qid + 1, memory(), cqid=qid)
     ask.destroy_group(queues.device, queues.group.id)

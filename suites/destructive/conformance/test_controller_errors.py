@@ -27,7 +27,7 @@ def rejected_add(drive, queues, memory):
         answer = ask.send(queues.device, number, argument)
     finally:
         if not admin.delete_stray(AdminOpcode.DELETE_CQ, taken):
-            drive.spoil()
+            drive.allow_raw_changes()
     if answer == ask.OK and argument.out_pairs[1].qid in queues.info.user_qids[2:]:
         pytest.skip("this snvme steps round a qid that is taken, so no create fails")
     return answer, pairs
@@ -57,7 +57,7 @@ def expect_live(state, after):
 def test_queues_lost_in_a_reset_can_be_destroyed_and_made_again(drive, queues):
     queues.add(1)
     write, state = disk_write(queues.info), sysfs_entry(drive.bdf) / "state"
-    drive.spoil()
+    drive.allow_raw_changes()
     Passthrough.of(drive.bdf).reset()
     expect_live(state, "a reset")
     disk_check(queues.info, write)

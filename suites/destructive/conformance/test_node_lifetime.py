@@ -32,7 +32,7 @@ pytestmark = [
 @pytest.fixture
 def nodeless(drive):
     drive.nodeless()
-    drive.spoil()
+    drive.allow_raw_changes()
     return drive
 
 
@@ -113,7 +113,7 @@ def test_add_during_start_up_takes_no_kernel_qid(drive, control, keep, snvme):
         drive.renew_node()
         group = keep(drive.open().create_group())
         number, argument = abi.add_request(group.id, [group.host_rings(depth)], group.abi_version)
-        drive.spoil()
+        drive.allow_raw_changes()
         control.bind(drive.bdf)
         answer = hammer(partial(ask.send, group.device, number, argument))
         seen = argument.out_pairs[0].qid if answer == ask.OK else f"the answer {answer}"

@@ -27,6 +27,12 @@ def expect_split(device, drive, snvme, cap):
     expect.equal(what, bounds(device), user_qids(drive, snvme, cap))
 
 
+@pytest.fixture
+def lacks_a_vector_for_each_queue(drive):
+    if msix_vectors(drive.bdf) <= drive.grant:
+        return "this drive has fewer vectors than queues, so its pool is never empty"
+
+
 def bounds(device):
     info = device.wait_ready()
     return info.start_cq_idx, info.max_user_qid
@@ -48,10 +54,9 @@ def test_pool_can_be_exhausted_and_refilled(drive, bound, snvme):
 
 
 @pytest.mark.once
+@pytest.mark.needs("four_user_queues")
 def test_freed_qids_are_reused_lowest_first(drive, bound):
     pool = drive.info.user_qids
-    if len(pool) < 4:
-        pytest.skip("this test needs four user queue ids")
     with ExitStack() as held:
         with ExitStack() as brief:
             take_qids(held, drive.open, 1)
@@ -65,7 +70,7 @@ def test_freed_qids_are_reused_lowest_first(drive, bound):
 def test_cap_belongs_to_the_node_and_waits_for_the_next_bind(drive, bound, snvme):
     """A module may refuse a new cap while it is bound, and then takes it after the unbind."""
     before, cap = bounds(bound), another_cap(drive)
-    drive.spoil()
+    drive.allow_raw_changes()
     with drive.open() as other:
         taken = expect.either(ask.set_cap(other, cap), "setting the cap while bound")
     expect.equal("the first and last user qid after that", bounds(bound), before)
@@ -94,11 +99,10 @@ def test_without_a_binding_cap_the_kernel_takes_all_it_can(drive, snvme, keep, c
 
 @pytest.mark.once
 @pytest.mark.hazard
+@pytest.mark.needs("a_vector_for_each_queue")
 def test_empty_pool_is_ebusy(drive, keep):
     drive.renew_node()  # a module may keep the pool of an earlier bind
     queues = keep(new_queues(drive.bound(cap=NO_CAP)))
-    if queues.info.user_qids:
-        pytest.skip("this drive has fewer vectors than queues, so its pool is never empty")
     expect.refused(ask.add(queues.group, rings(queues)), "an ADD while the kernel has every qid")
 
 

@@ -44,10 +44,9 @@ def test_racing_creates_give_a_file_one_group(drive):
         expect.equal("three racing CREATE_QUEUE_GROUPs", sorted(answers), [ask.OK] + ["EBUSY"] * 2)
 
 
+@pytest.mark.needs("two_user_queues")
 def test_racing_adds_get_distinct_qids(drive, bound, keep):
     info = drive.info
-    if len(info.user_qids) < 2:
-        pytest.skip("this test needs two user queue ids")
     for _ in range(ROUNDS):
         with bound.create_group() as one, drive.open().create_group() as other:
             calls, arguments = zip(
@@ -108,7 +107,7 @@ def test_unbind_racing_add_destroy_and_close(drive, keep):
         adds = [prepared_add(group, info, count)[0] for group in groups]
         expect.accepted(adds[1]())
         expect.either(adds[2]())
-        drive.spoil()
+        drive.allow_raw_changes()
         _, destroyed, _, unbound = together(
             adds[0],
             partial(ask.destroy_group, groups[1].device, groups[1].id),
@@ -127,7 +126,7 @@ def test_racing_unbinds_have_one_winner(drive):
     unbind = partial(ask.control, Ioctl.DEVICE_UNBIND, drive.bdf)
     for _ in range(2):
         drive.bound().close()
-        drive.spoil()
+        drive.allow_raw_changes()
         answers, late = together(unbind, unbind), unbind()
         right = ask.OK in answers and (late == ask.OK or any(map(ask.refused, answers)))
         expect.that("two racing UNBINDs", right, "one success", " and ".join(answers))
@@ -136,7 +135,7 @@ def test_racing_unbinds_have_one_winner(drive):
 @pytest.mark.kernel_log("probe failure")  # of a start-up that an UNBIND cut short
 def test_racing_binds_and_unbinds_end_in_a_sound_state(drive, site):
     device = drive.unbound()
-    drive.spoil()
+    drive.allow_raw_changes()
     bind, unbind = (
         partial(ask.control, number, drive.bdf)
         for number in (Ioctl.DEVICE_BIND, Ioctl.DEVICE_UNBIND)

@@ -57,7 +57,7 @@ def test_unload_while_bound_cleans_up_and_a_reload_serves_again(drive, snvme):
         serves_io(device)
     info, path = drive.info, drive.node.path
     write = disk_write(info)
-    drive.spoil()
+    drive.allow_raw_changes()
     if ask.outcome(snvme.unload) != ask.OK:
         # A module may hold itself in place while it serves a drive, but not after that.
         drive.raw_unbind()

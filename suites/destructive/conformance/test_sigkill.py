@@ -118,7 +118,7 @@ def test_kill_inside_add_or_destroy_leaves_nothing(drive, nothing_left):
 def test_kill_around_bind_leaves_a_drive_that_can_be_bound(drive, snvme, stage):
     device, minor = drive.stock(), drive.node.minor
     device.set_kernel_ioq_cap(0)
-    drive.spoil()
+    drive.allow_raw_changes()
     references = snvme.refcount()
 
     def bind(report):

@@ -95,10 +95,15 @@ def test_take_back_racing_unmap_and_close_releases_once(backend, standin_gpu, no
     expect_counters(standin_gpu, before, "take-backs that raced an UNMAP or a close")
 
 
-@pytest.mark.hazard
-def test_gpu_driver_cannot_be_unloaded_under_snvme(standin_driver, snvme):
+@pytest.fixture
+def lacks_a_backend(snvme):
     if snvme.parameter("peer_memory") == "none":
-        pytest.skip("snvme was loaded with peer_memory=none")
+        return "snvme was loaded with peer_memory=none"
+
+
+@pytest.mark.hazard
+@pytest.mark.needs("a_backend")
+def test_gpu_driver_cannot_be_unloaded_under_snvme(standin_driver, snvme):
     run(["rmmod", standin.MODULE], timeout=60, check=False)
     kept = os.path.exists(standin.PATH)
     expect.that("rmmod of the GPU driver while snvme is loaded", kept, "a refusal", "it unloaded")

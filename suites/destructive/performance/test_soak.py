@@ -5,17 +5,15 @@ import time
 import pytest
 
 from tutti_native.errors import DATA_CORRUPTION, QualError
-from tutti_native.nvme import streams
-from tutti_native.nvme.metrics import MIB, Sample
+from tutti_native.nvme.metrics import MIB
+from tutti_qual.access.timed import EMULATED_NAP
 
 from ...common.expect import said
-from .rig import EMULATED_NAP, Rig
 
 pytestmark = [
     pytest.mark.destructive,
     pytest.mark.soak,
     pytest.mark.category(DATA_CORRUPTION),
-    pytest.mark.usefixtures("completions"),
 ]
 
 QUEUES = 16
@@ -24,35 +22,33 @@ MOST_BLOCKS = 1 << 22
 PROGRESS_SECONDS = 10
 
 
-def soak(rig, seconds, seed, progress):
-    shape = rig.bulk("mixed", QUEUES)._replace(depth=min(8, rig.info.q_depth - 1))
-    made = rig.streams(shape, write=rig.write, seed=seed, sgl=rig.info.sgl)
+def soak(io, seconds, seed, progress):
+    shape = io.bulk("mixed", QUEUES)._replace(depth=min(8, io.largest.depth))
     # Other targets may be soaking on the same CPUs, so the threads float and do not spin.
-    lanes = rig.lanes(made, pinned=False)
+    workload = io.workload(shape, write=io.write, seed=seed, pinned=False)
     started, moved = time.monotonic(), 0
     while (left := started + seconds - time.monotonic()) > 0:
-        part = Sample.together(streams.run(lanes, min(left, PROGRESS_SECONDS), nap=EMULATED_NAP))
+        (part,) = io.run([workload], min(left, PROGRESS_SECONDS), nap=EMULATED_NAP)
         moved += part.bytes
         if left > PROGRESS_SECONDS:
             progress(
                 f"soak: {time.monotonic() - started:.0f} of {seconds:g} s, {moved / MIB:,.0f} MiB, "
                 f"{part.iops:,.0f} IOPS"
             )
-    commands = sum(stream.issued for stream in made)
-    for stream in made:
-        stream.audit()
-    streams.run(lanes, nap=EMULATED_NAP)
+    commands = workload.issued
+    workload.audit()
+    io.run([workload], nap=EMULATED_NAP)
     return commands, moved
 
 
-def test_soak(bound, bdf, site, near_cpus, record):
+def test_soak(access, bdf, site, near_cpus, record):
     seconds = site.soak_seconds or (0.5 if site.in_vm else 20)
-    span = 16 * MIB if site.in_vm else MOST_BLOCKS * bound.info().block_size
+    span = 16 * MIB if site.in_vm else MOST_BLOCKS * access.disk().block_size
     record.describe("soak seed", site.seed)
-    with Rig(bound, near_cpus(bdf), emulated=site.in_vm, queues=QUEUES, span=span) as rig:
-        rig.fill()
+    with access.timed(near_cpus(bdf), QUEUES, span) as io:
+        io.fill()
         try:
-            commands, moved = soak(rig, seconds, site.seed, record.progress)
+            commands, moved = soak(io, seconds, site.seed, record.progress)
         except QualError as error:
             failure = QualError(
                 f"{error}. To send the same commands again: --tgt {bdf} --seed {site.seed} "

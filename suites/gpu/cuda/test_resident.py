@@ -93,14 +93,19 @@ def test_primary_context_uses_every_multiprocessor(context, cubin):
     assert multiprocessors_used(context, cubin()) == context.total
 
 
+@pytest.fixture
+def lacks_green_contexts(cuda):
+    try:
+        Context(cuda, max(cuda.attribute("MultiProcessorCount") // 2, 1)).close()
+    except UnsupportedError as error:
+        return f"no green contexts: {error}"
+
+
+@pytest.mark.needs("green_contexts")
 @pytest.mark.parametrize("share", [8, 2], ids=["eighth", "half"])
 def test_green_context_uses_only_the_multiprocessors_granted(cuda, cubin, record, share):
     asked = max(cuda.attribute("MultiProcessorCount") // share, 1)
-    try:
-        green = Context(cuda, asked)
-    except UnsupportedError as error:
-        pytest.skip(f"no green contexts: {error}")
-    with green:
+    with Context(cuda, asked) as green:
         used = multiprocessors_used(green, cubin())
     figures = f"asked {asked}, granted {green.granted}, used {used} of {green.total}"
     record.describe(f"gpu {cuda.index} green context 1/{share}", figures)

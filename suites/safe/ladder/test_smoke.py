@@ -28,13 +28,20 @@ def test_create_names_a_node_that_opens(control, node, bdf):
     expect(f"the minor number of {node.path}", os.minor(opened.st_rdev), index)
 
 
+@pytest.fixture
+def lacks_live_registers(device, bdf):
+    if bdf.driver() is None:
+        with device.map_bar0(8192) as bar:
+            if bar.read64(Register.CAP) == (1 << 64) - 1:
+                return f"{bdf} has no driver, so its registers are off: `tutti-qual recover {bdf}`"
+
+
 @pytest.mark.ladder
+@pytest.mark.needs("live_registers")
 def test_bar0_maps_and_shows_the_controllers_capabilities(device, bdf):
     with device.map_bar0(8192) as bar:
         cap, version = bar.read64(Register.CAP), bar.read32(Register.VS)
     silent = cap == (1 << 64) - 1
-    if silent and bdf.driver() is None:
-        pytest.skip(f"{bdf} has no driver, so its registers are off: `tutti-qual recover {bdf}`")
     assert not silent, f"the registers of {bdf} read as all ones: it is off the bus or powered down"
     assert Capabilities.parse(cap).max_entries >= 2, said(
         f"read CAP of {bdf} through BAR0", "queues of 2 entries or more", f"{cap:#018x}"

@@ -10,5 +10,5 @@ __all__ = ["keep", "memory", "page", "queues"]
 def on_stock(drive):
     """The drive under nvme. Bind it with `control`: the guard would refuse before the module."""
     drive.stock()
-    drive.spoil()
+    drive.allow_raw_changes()
     return drive

@@ -66,7 +66,7 @@ def test_a_drive_reserved_for_another_driver_is_left_alone(on_stock, control):
 def test_a_drive_held_by_another_driver_is_left_alone(drive, control):
     run(["modprobe", "pci-stub"], timeout=60)
     drive.unbound()
-    drive.spoil()
+    drive.allow_raw_changes()
     stub, override = Path("/sys/bus/pci/drivers/pci-stub"), drive.bdf.sysfs / "driver_override"
     override.write_text("pci-stub")
     (stub / "bind").write_text(str(drive.bdf))

@@ -146,7 +146,7 @@ def test_disk_io_rides_through_resets(drive, bound):
 def test_sysfs_unbind_stops_queues_and_fails_an_open_disk(drive, queues):
     pairs = rings(queues)
     queues.attach(pairs)
-    drive.spoil()
+    drive.allow_raw_changes()
     with open(queues.info.disk, "rb", 0) as disk:
         (drive.bdf.sysfs / "driver/unbind").write_text(str(drive.bdf))
         assert ask.outcome(disk.read, 4096) == "EIO" or not disk.read(4096)
@@ -166,7 +166,7 @@ def faults_with(read):
 def test_hot_removal_revokes_the_node_and_its_bar0(drive, queues, page):
     queues.add(1)
     minor = drive.node.minor
-    drive.spoil()
+    drive.allow_raw_changes()
     (drive.bdf.sysfs / "remove").write_text("1")
     try:
         assert ask.outcome(Device, minor) == "ENOENT"

@@ -1,7 +1,7 @@
 import pytest
 
-from tutti_qual.fixtures.drives import STATION
 from tutti_qual.host.drives import describe
+from tutti_qual.runner.state import DRIVE_SESSION
 
 from .rig import host_state, lab_site
 
@@ -18,7 +18,7 @@ def _guarded(request, site):
     Its kernel-log verdict still applies.
     """
     assert site.in_vm
-    request.config.stash[STATION].finish()
+    request.config.stash[DRIVE_SESSION].finish()
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from tutti_native.waiting import wait_until
 from tutti_qual.drive import module
 from tutti_qual.drive.host import huge_pages
 from tutti_qual.drive.journal import STATE_DIR
-from tutti_qual.drive.station import Station
+from tutti_qual.drive.session import DriveSession
 from tutti_qual.host import usage
 from tutti_qual.host.drives import describe, entries, nvme_functions
 from tutti_qual.inventory.model import Target
@@ -43,31 +43,33 @@ def lab_site(site: Site, target: Target, **changes: object) -> Site:
 
 
 @contextmanager
-def worker(site: Site, record: Recorder | None = None) -> Iterator[Station]:
+def worker(site: Site, record: Recorder | None = None) -> Iterator[DriveSession]:
     """What the plugin does around a session."""
-    station = Station(site, record or Recorder())
-    with station.log:
+    drive_session = DriveSession(site, record or Recorder())
+    with drive_session.log:
         try:
-            yield station
+            yield drive_session
         finally:
-            station.finish()
+            drive_session.finish()
 
 
 @contextmanager
-def one_test(station: Station, *, destructive: bool = True, alone: bool = False) -> Iterator[None]:
+def one_test(
+    drive_session: DriveSession, *, destructive: bool = True, alone: bool = False
+) -> Iterator[None]:
     """What the plugin does around a test."""
-    station.await_turn(alone=alone)
+    drive_session.await_turn(alone=alone)
     try:
-        station.begin(destructive=destructive)
+        drive_session.begin(destructive=destructive)
         try:
             yield
         except BaseException:
-            station.end(passed=False)
+            drive_session.end(passed=False)
             raise
-        station.end(passed=True)
-        station.judge_log()
+        drive_session.end(passed=True)
+        drive_session.judge_log()
     finally:
-        station.next_test()
+        drive_session.next_test()
 
 
 def round_trip(device: Device) -> None:

@@ -52,10 +52,10 @@ def run_until(site, point, number=signal.SIGKILL):
     def body(_):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         setattr(owner, name, signalled)
-        with worker(site) as station, one_test(station):
-            rig.round_trip(station.drive.bound(depth=64))
+        with worker(site) as drive_session, one_test(drive_session):
+            rig.round_trip(drive_session.drive.bound(depth=64))
             if "filesystem" in point:
-                with station.drive.filesystem():
+                with drive_session.drive.filesystem():
                     pass
             armed[0] = True
 
@@ -73,15 +73,18 @@ def test_recover_undoes_a_run_killed_at(lab, restored, point):
 def test_the_next_run_recovers_and_accepts_the_patterns_left(lab, site):
     assert run_until(lab, "filesystem mounted") == -signal.SIGKILL
     record = Recorder()
-    with worker(lab, record) as station, one_test(station):
-        rig.round_trip(station.drive.bound())
+    with worker(lab, record) as drive_session, one_test(drive_session):
+        rig.round_trip(drive_session.drive.bound())
     assert any("killed: wiped the scratch filesystem" in note for note in record.notes)
     assert usage.uses(lab.target.bdf) == []
 
 
 def test_a_run_on_another_drive_recovers_too(lab, site, small):
     assert run_until(lab, "bind sent") == -signal.SIGKILL
-    with worker(rig.lab_site(site, small[1])) as station, one_test(station, destructive=False):
+    with (
+        worker(rig.lab_site(site, small[1])) as drive_session,
+        one_test(drive_session, destructive=False),
+    ):
         assert lab.target.bdf.driver() == "nvme"
 
 
@@ -164,8 +167,8 @@ def test_recover_leaves_other_devices_and_live_runs_alone(lab, capsys):
     binding = binding_of(virtio)
     assert main(["recover", str(virtio)]) != 0
     assert binding_of(virtio) == binding
-    with worker(lab) as station, one_test(station):
-        station.drive.bound()
+    with worker(lab) as drive_session, one_test(drive_session):
+        drive_session.drive.bound()
         assert main(["recover"]) == 0
         assert main(["recover", str(lab.target.bdf)]) != 0
         assert lab.target.bdf.driver() == "snvme"

@@ -11,10 +11,10 @@ from tutti_native.errors import SetupError
 from tutti_native.snvme import Control, Device
 from tutti_qual.cli import main
 from tutti_qual.drive import module, node
-from tutti_qual.drive.errors import NotApplicableError
 from tutti_qual.drive.guard import RefusalError
 from tutti_qual.drive.health import controller_of
 from tutti_qual.drive.host import huge_pages
+from tutti_qual.errors import NotApplicableError
 from tutti_qual.host.drives import describe
 from tutti_qual.inventory.model import Module
 from tutti_qual.recorder import Recorder
@@ -24,14 +24,14 @@ from .rig import MARKS, Child, await_disks, binding_of, checksum, one_test, roun
 pytestmark = [*MARKS, pytest.mark.usefixtures("restored")]
 
 
-def safe_work(station):
+def safe_work(drive_session):
     """What the safe rung does."""
-    with one_test(station, destructive=False):
-        device = station.claim.node.open()
-        controller_of(station.target.bdf).smart()
+    with one_test(drive_session, destructive=False):
+        device = drive_session.claim.node.open()
+        controller_of(drive_session.target.bdf).smart()
         with device.create_group(), device.allocate(4096), device.map_bar0():
-            if station.claim.node.ours:
-                device.set_kernel_ioq_cap(station.queue_cap())
+            if drive_session.claim.node.ours:
+                device.set_kernel_ioq_cap(drive_session.queue_cap())
 
 
 def repeat(action):
@@ -71,8 +71,8 @@ def test_safe_leaves_a_reader_of_a_mounted_drive_undisturbed(lab, disk, tmp_path
         with Child(repeat(read)) as reader:
             reader.await_ready()
             reader.let_go()
-            with worker(replace(lab, allow_destructive=False)) as station:
-                safe_work(station)
+            with worker(replace(lab, allow_destructive=False)) as drive_session:
+                safe_work(drive_session)
             stop(reader)
         assert (checksum(disk), binding_of(lab.target.bdf)) == before
     finally:
@@ -116,22 +116,22 @@ def served(small):
 
 def test_a_module_found_loaded_is_qualified_as_it_is(lab, served):
     record = Recorder()
-    with worker(lab, record) as station:
-        with one_test(station):
-            device = station.drive.bound()
+    with worker(lab, record) as drive_session:
+        with one_test(drive_session):
+            device = drive_session.drive.bound()
             assert device.info().q_depth == 64
             round_trip(device)
             with pytest.raises(NotApplicableError, match="not given other parameters"):
-                station.drive.bound(depth=1024)
-        with one_test(station, alone=True), pytest.raises(NotApplicableError, match="alone"):
-            station.module.unload()
+                drive_session.drive.bound(depth=1024)
+        with one_test(drive_session, alone=True), pytest.raises(NotApplicableError, match="alone"):
+            drive_session.module.unload()
     assert "found loaded" in record.environment["module"]
 
 
 def test_a_module_found_loaded_must_be_the_one_asked_for(lab, served, tmp_path):
     def qualify(wanted):
-        with worker(replace(lab, host=replace(lab.host, module=wanted))) as station:
-            safe_work(station)
+        with worker(replace(lab, host=replace(lab.host, module=wanted))) as drive_session:
+            safe_work(drive_session)
 
     built = (module.module_folder(None) / "snvme.ko").read_bytes()
     note = (module.SYSFS / "notes/.note.gnu.build-id").read_bytes()
@@ -145,12 +145,12 @@ def test_a_module_found_loaded_must_be_the_one_asked_for(lab, served, tmp_path):
 
 
 def test_a_drive_served_for_someone_else_is_only_looked_at(lab, served):
-    with worker(replace(lab, target=served)) as station:
-        safe_work(station)
-        for change in (station.claim.node.require_ours, station.claim.node.remove):
+    with worker(replace(lab, target=served)) as drive_session:
+        safe_work(drive_session)
+        for change in (drive_session.claim.node.require_ours, drive_session.claim.node.remove):
             with pytest.raises(NotApplicableError, match="someone else made"):
                 change()
-        with pytest.raises(RefusalError, match="already served by snvme"), one_test(station):
+        with pytest.raises(RefusalError, match="already served by snvme"), one_test(drive_session):
             pass
 
 
@@ -160,9 +160,9 @@ def test_an_idle_node_that_someone_else_made_is_kept_until_adopted(lab):
     with Control() as control:
         control.create(bdf)
     before = module.nodes(), binding_of(bdf)
-    with worker(lab) as station, one_test(station):  # noqa: SIM117
+    with worker(lab) as drive_session, one_test(drive_session):  # noqa: SIM117
         with pytest.raises(RefusalError, match="--adopt-node"):
-            station.drive.bound()
+            drive_session.drive.bound()
     assert main(["recover", str(bdf)]) == 0
     assert (module.nodes(), binding_of(bdf)) == before
     assert main(["recover", "--adopt-node", str(bdf)]) == 0
@@ -190,10 +190,10 @@ def test_a_foreign_modules_node_is_left_reported_and_used_again(lab, foreign):
 
     for _ in range(2):
         record = Recorder()
-        with worker(lab, record) as station, one_test(station):
-            round_trip(station.drive.bound(depth=64))
+        with worker(lab, record) as drive_session, one_test(drive_session):
+            round_trip(drive_session.drive.bound(depth=64))
             assert modes() == {0o666}, "a test must meet the nodes as the module made them"
-            for removal in (station.drive.nodeless, station.drive.raw_remove):
+            for removal in (drive_session.drive.nodeless, drive_session.drive.raw_remove):
                 with pytest.raises(NotApplicableError, match="corrupts kernel memory"):
                     removal()
         for path in ("left /dev/ssnvme0", "/dev/snvm_control"):
@@ -207,13 +207,13 @@ def test_a_node_that_we_left_is_no_longer_ours_once_someone_binds_through_it(lab
     bdf = lab.target.bdf
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "is_ours", lambda: False)
-        with worker(lab) as station:
-            safe_work(station)
+        with worker(lab) as drive_session:
+            safe_work(drive_session)
         with Control() as control:
             control.bind(bdf)
-        with worker(lab) as station, one_test(station, destructive=False):
-            assert not station.claim.node.ours
-            assert station.module.serves_strangers()
+        with worker(lab) as drive_session, one_test(drive_session, destructive=False):
+            assert not drive_session.claim.node.ours
+            assert drive_session.module.serves_strangers()
     assert bdf.driver() == "snvme"
     assert main(["recover", "--adopt-node", str(bdf)]) == 0
 
@@ -222,18 +222,18 @@ def test_a_foreign_module_gets_no_node_beyond_its_table(lab, served, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(module, "is_ours", lambda: False)
         patch.setattr(node, "NODE_LIMIT", 1)
-        with worker(lab) as station, pytest.raises(SetupError, match="a ninth"):
-            safe_work(station)
+        with worker(lab) as drive_session, pytest.raises(SetupError, match="a ninth"):
+            safe_work(drive_session)
 
 
 def test_a_foreign_module_binds_nothing_while_a_bystander_is_driverless(lab, small, foreign):
     other = small[1].bdf
-    with worker(replace(lab, target=small[1])) as station:
-        safe_work(station)
+    with worker(replace(lab, target=small[1])) as drive_session:
+        safe_work(drive_session)
     disks, binding = len(describe(other).namespaces), binding_of(lab.target.bdf)
     sh(f"echo {other} > {other.sysfs}/driver/unbind")
-    with worker(lab) as station, one_test(station):
-        for bind in (station.drive.bound, station.drive.raw_bind):
+    with worker(lab) as drive_session, one_test(drive_session):
+        for bind in (drive_session.drive.bound, drive_session.drive.raw_bind):
             with pytest.raises(SetupError, match=f"{other} has no driver"):
                 bind()
     assert binding_of(lab.target.bdf) == binding
@@ -250,21 +250,21 @@ def test_a_second_run_is_refused_until_the_first_dies(lab):
         child.await_ready()
         with pytest.raises(RefusalError, match=f"process {child.pid}"), worker(lab):
             pass
-    with worker(lab) as station:
-        safe_work(station)
+    with worker(lab) as drive_session:
+        safe_work(drive_session)
 
 
 def test_the_last_run_out_unloads_and_gives_back_huge_pages(lab, small):
     def other(pause):
-        with worker(replace(lab, target=small[1])) as station, one_test(station):
-            device = station.drive.bound(depth=128)
+        with worker(replace(lab, target=small[1])) as drive_session, one_test(drive_session):
+            device = drive_session.drive.bound(depth=128)
             pause()
             assert device.info().q_depth == 128
             round_trip(device)
 
     with Child(other) as child:
-        with worker(lab) as station, one_test(station):
-            assert station.drive.bound().info().q_depth == 1024
+        with worker(lab) as drive_session, one_test(drive_session):
+            assert drive_session.drive.bound().info().q_depth == 1024
             child.await_ready()
         assert module.is_loaded() and huge_pages()
         child.let_go()
@@ -275,16 +275,18 @@ def test_workers_that_each_want_both_drives_take_turns(lab, small):
     site = replace(lab, host=replace(lab.host, targets=tuple(small)))
 
     def work(target, pause):
-        with worker(replace(site, target=target)) as station:
-            with one_test(station):
-                station.drive.bound()
+        with worker(replace(site, target=target)) as drive_session:
+            with one_test(drive_session):
+                drive_session.drive.bound()
                 pause()
-            with one_test(station, alone=True):
-                assert station.module.refcount() == 0 and len(station.module.nodes()) <= 1
-                for drive in station.borrow(4, at_least=2):
+            with one_test(drive_session, alone=True):
+                assert (
+                    drive_session.module.refcount() == 0 and len(drive_session.module.nodes()) <= 1
+                )
+                for drive in drive_session.borrow(4, at_least=2):
                     round_trip(drive.bound(depth=64))
-            with one_test(station):
-                round_trip(station.drive.bound())
+            with one_test(drive_session):
+                round_trip(drive_session.drive.bound())
 
     with Child(lambda p: work(small[0], p)) as one, Child(lambda p: work(small[1], p)) as two:
         for child in (one, two):
@@ -296,12 +298,12 @@ def test_workers_that_each_want_both_drives_take_turns(lab, small):
 
 def test_a_borrowed_drive_is_guarded_and_never_another_runs(lab, small):
     site = replace(lab, host=replace(lab.host, targets=tuple(small)))
-    with worker(site) as station, one_test(station, alone=True):
+    with worker(site) as drive_session, one_test(drive_session, alone=True):
         with pytest.raises(NotApplicableError, match="needs 3 scratch targets"):
-            station.borrow(3, at_least=3)
+            drive_session.borrow(3, at_least=3)
         with open(describe(small[1].bdf).namespaces[0].path, "rb"):  # noqa: SIM117
             with pytest.raises(RefusalError, match="is open in"):
-                station.borrow(2, at_least=2)
+                drive_session.borrow(2, at_least=2)
         stranger = replace(site, target=small[1], run_id="another")
         with worker(stranger), pytest.raises(RefusalError, match="another tutti-qual run"):
-            station.borrow(2, at_least=2)
+            drive_session.borrow(2, at_least=2)

@@ -102,8 +102,12 @@ def disk(lab):
 
 
 def refusal(site):
-    with pytest.raises(RefusalError) as refused, worker(site) as station, one_test(station):
-        station.drive.bound()
+    with (
+        pytest.raises(RefusalError) as refused,
+        worker(site) as drive_session,
+        one_test(drive_session),
+    ):
+        drive_session.drive.bound()
     assert not module.is_loaded()
     return refused.value
 
@@ -247,22 +251,22 @@ def test_an_address_that_holds_no_drive_is_refused(lab, address, serial, says):
 
 
 def test_the_guard_runs_again_just_before_the_bind(lab, disk):
-    with worker(lab) as station, one_test(station):
+    with worker(lab) as drive_session, one_test(drive_session):
         sh(MKFS.format(disk))
         binding = binding_of(lab.target.bdf)
-        for take in ("bound", "unbound", "raw_bind", "spoil"):
+        for take in ("bound", "unbound", "raw_bind", "allow_raw_changes"):
             with pytest.raises(RefusalError, match="ext4"):
-                getattr(station.drive, take)()
+                getattr(drive_session.drive, take)()
         assert binding_of(lab.target.bdf) == binding
 
 
 def test_no_filesystem_is_made_over_one_that_appeared_while_bound(lab):
-    with worker(lab) as station, one_test(station):
-        station.drive.bound()
-        sh(f"mkswap -q {station.drive.disk} 4096")
-        with pytest.raises(RefusalError, match="swap"), station.drive.filesystem():
+    with worker(lab) as drive_session, one_test(drive_session):
+        drive_session.drive.bound()
+        sh(f"mkswap -q {drive_session.drive.disk} 4096")
+        with pytest.raises(RefusalError, match="swap"), drive_session.drive.filesystem():
             pass
-        sh(f"wipefs -aq {station.drive.disk}")
+        sh(f"wipefs -aq {drive_session.drive.disk}")
 
 
 def test_a_namespace_that_the_kernel_does_not_show_is_refused(lab, monkeypatch):

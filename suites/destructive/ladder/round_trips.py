@@ -1,23 +1,23 @@
-"""A round trip that two user queues and the kernel's block device must all agree on."""
+"""A round trip that two queues and the kernel's block device must all agree on."""
 
 import os
 
 from tutti_native.direct import DirectFile
-from tutti_native.nvme import Opcode, Transfer, pattern
+from tutti_native.nvme import Opcode, Region, Transfer, pattern
 from tutti_native.nvme.region import view
 from tutti_native.resource import Resource
-from tutti_native.snvme import Mapping, UserQueues
+from tutti_qual.access.base import Queues
+from tutti_qual.access.spans import scratch_span
 
 from ...common.expect import expect
-from ..scratch import scratch_span
 
 PAGE = 4096
 
 
-class Rig(Resource):
+class RoundTrips(Resource):
     """Sizes are in bytes. Each trip takes the next unused blocks."""
 
-    def __init__(self, queues: UserQueues) -> None:
+    def __init__(self, queues: Queues) -> None:
         self.queues, self.info = queues, queues.info
         self.writer, self.reader = queues[0], queues[1]
         self.block_size = self.info.block_size
@@ -40,7 +40,7 @@ class Rig(Resource):
         offset: int = 0,
         sgl: bool = False,
         window: int = 1,
-        buffers: tuple[Mapping, Mapping] | None = None,
+        buffers: tuple[Region, Region] | None = None,
     ) -> None:
         """Write `count` commands of `size` on one queue, and read them back on the other."""
         length = count * size
@@ -59,7 +59,7 @@ class Rig(Resource):
         ):
             io.run([transfer], sgl=sgl, per_command=size // self.block_size, window=window)
 
-        what = f"read on {self.reader.queue.name}"
+        what = f"read on {self.reader.name}"
         pattern.check(view(sink, offset, length), lba, self.block_size, write, what)
         around = bytes(view(sink, 0, offset)) + bytes(view(sink, offset + length))
         changed = len(around) - around.count(pattern.POISON)

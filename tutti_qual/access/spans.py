@@ -1,9 +1,9 @@
 """Where on a scratch disk patterns go."""
 
-from tutti_native.direct import DirectFile
-from tutti_native.snvme import DeviceInfo
+from typing import Protocol
 
-from ..common.addresses import confusable
+from tutti_native.direct import DirectFile
+from tutti_qual.access.addresses import confusable
 
 TUTTI_BASE_LBA = 2621440
 # Signatures are sought in a disk's first megabytes, and some are so short that a pattern there
@@ -12,14 +12,29 @@ _MARGIN = 16 << 20
 _ALIGNMENT = 1 << 20
 
 
-def _usable(info: DeviceInfo) -> range:
+class Disk(Protocol):
+    """The namespace that tests use, as one access sees it."""
+
+    @property
+    def disk(self) -> str:
+        """The path of its block device."""
+
+    @property
+    def block_size(self) -> int: ...
+    @property
+    def max_data_size(self) -> int: ...
+    @property
+    def q_depth(self) -> int: ...
+
+
+def _usable(info: Disk) -> range:
     with DirectFile(info.disk, info.block_size) as disk:
         total = disk.blocks
     margin = min(_MARGIN // info.block_size, total // 4)
     return range(margin, total - margin)
 
 
-def top_span(info: DeviceInfo, size: int) -> range:
+def top_span(info: Disk, size: int) -> range:
     """The LBAs of up to `size` bytes, as near the disk's end as patterns may go."""
     usable, step = _usable(info), _ALIGNMENT // info.block_size
     wanted = size // info.block_size
@@ -27,7 +42,7 @@ def top_span(info: DeviceInfo, size: int) -> range:
     return range(first, min(first + wanted, usable.stop))
 
 
-def scratch_span(info: DeviceInfo, size: int) -> range:
+def scratch_span(info: Disk, size: int) -> range:
     """The LBAs of up to `size` bytes.
 
     They are at the top of a disk whose LBAs need more than 32 bits. On any other they start where
@@ -40,6 +55,6 @@ def scratch_span(info: DeviceInfo, size: int) -> range:
     return range(first, min(first + wanted, usable.stop))
 
 
-def confusable_lbas(info: DeviceInfo) -> list[int]:
+def confusable_lbas(info: Disk) -> list[int]:
     """A block at the top of the disk, and those that a cut address would take it for."""
     return confusable(top_span(info, info.block_size).start, _usable(info).start)

@@ -8,7 +8,7 @@ from tutti_native.errors import QualError, SetupError
 from tutti_native.pci import Bdf
 from tutti_qual.drive import guard, leaks, module, rings
 from tutti_qual.drive.budget import derive_cap, grant_of
-from tutti_qual.drive.errors import NotApplicableError, RestoreError
+from tutti_qual.drive.completions import CompletionProbe
 from tutti_qual.drive.host import SharedHost
 from tutti_qual.drive.journal import recorded_drives
 from tutti_qual.drive.loaded import LoadedModule
@@ -25,6 +25,7 @@ from tutti_qual.drive.target import (
     GuardedDrive,
     rules_of,
 )
+from tutti_qual.errors import NotApplicableError, RestoreError
 from tutti_qual.host.drives import describe
 from tutti_qual.host.kernel_log import KernelLog, KernelLogError
 from tutti_qual.inventory.model import Target
@@ -35,7 +36,7 @@ _TURN_SECONDS = 900
 _SECOND_TURN_SECONDS = 10  # whoever outlasted one wait is likely stuck
 
 
-class Station:
+class DriveSession:
     """Making one takes the target's lock and changes nothing."""
 
     def __init__(self, site: Site, record: Recorder) -> None:
@@ -52,6 +53,7 @@ class Station:
             self.host = SharedHost(site.host.module)
             stack.pop_all()
         self.module = LoadedModule(self.host, self._rules)
+        self.completions = CompletionProbe(site.shadow_doorbells_hidden)
         self._drive: GuardedDrive | None = None
         self._borrowed: list[tuple[Claim, GuardedDrive]] = []
         self._failures: dict[str, QualError] = {}
@@ -70,14 +72,14 @@ class Station:
 
     def await_turn(self, *, alone: bool) -> None:
         """Take the host lock for a test, first making way for a worker that needs it alone."""
-        floor = self.host.floor
-        if floor.entered and (not floor.claim_next_turn() if alone else floor.wanted_by_others()):
+        lock = self.host.lock
+        if lock.entered and (not lock.claim_next_turn() if alone else lock.wanted_by_others()):
             self._put_back_own()
-            floor.step_off()
-        if not floor.entered:
+            lock.release()
+        if not lock.entered:
             self._recovered = False  # another worker may borrow the drive, and die
         try:
-            floor.enter(alone=alone, timeout=self._patience)
+            lock.enter(alone=alone, timeout=self._patience)
         except SetupError:
             self._patience = _SECOND_TURN_SECONDS
             raise
@@ -165,7 +167,7 @@ class Station:
 
     def borrow(self, count: int, at_least: int) -> list[GuardedDrive]:
         """This target and other scratch targets of the run, for a test that has the host alone."""
-        assert self.host.floor.alone
+        assert self.host.lock.alone
         others = [x for x in self.site.host.targets if x.scratch and x.bdf != self.target.bdf]
         if len(others) + 1 < at_least:
             raise NotApplicableError(
@@ -220,7 +222,7 @@ class Station:
 
     def _module_keeps_leftovers(self) -> bool:
         """Whether a failed test left pins or references that only an unload can release."""
-        may_unload = self.host.floor.alone and self._rules.trusting and not self.module.ours
+        may_unload = self.host.lock.alone and self._rules.trusting and not self.module.ours
         if not may_unload or not module.is_loaded() or self.module.serves_strangers():
             return False
         return bool(leaks.grown(self._counts, self._scope(), patience=0.2))
@@ -234,7 +236,7 @@ class Station:
         return [drive for drive in (self._drive, *(x for _, x in self._borrowed)) if drive]
 
     def _scope(self) -> leaks.Scope:
-        alone = self.host.floor.alone or not self.host.has_company()
+        alone = self.host.lock.alone or not self.host.has_company()
         if not alone or self.module.serves_strangers():
             return leaks.Scope()
         # On a real host, other programs pin pages and may use a huge page pool that they made.
@@ -275,8 +277,8 @@ class Station:
                 drive.check_health()
 
     def _put_back_own(self) -> None:
-        # Off the floor, or before its recovery, this worker does not own the journal.
-        if self._recovered and self.host.floor.entered:
+        # Without the host lock, or before its recovery, this worker does not own the journal.
+        if self._recovered and self.host.lock.entered:
             self._put_back(self.claim, self._drive)
 
     def _report(self, action: Callable[[], list[str]]) -> None:
@@ -296,7 +298,7 @@ class Station:
 
     def _kernel_names(self) -> set[str]:
         addresses = {self.target.bdf}
-        if self.site.in_vm or self.host.floor.alone:
+        if self.site.in_vm or self.host.lock.alone:
             addresses |= {target.bdf for target in self.site.host.targets}
         names = self._names | (self._drive.names if self._drive else set())
         for bdf in addresses:
@@ -309,7 +311,7 @@ class Station:
         self.log.restart()
         self._names.clear()
         if not self.finished:
-            self.host.floor.share_again()
+            self.host.lock.share_again()
 
     def finish(self) -> None:
         """Put everything back. The log stays open for the last verdict."""
