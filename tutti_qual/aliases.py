@@ -36,6 +36,8 @@ ALIASES = {
     "fixtures.drives:controller": "fixtures.access:controller",
     "host.placement:near_cpus": "fixtures.access:near_cpus",
     "host.placement:pcie_route": "fixtures.access:pcie_route",
+    "fixtures.gpu:Place": "host.gpus:Place",
+    "fixtures.gpu:UnusableGpuError": "host.gpus:UnusableGpuError",
     "fixtures.drives:STATION": "runner.state:DRIVE_SESSION",
     "suites.destructive.ladder.round_trips:Rig": "suites.destructive.ladder.round_trips:RoundTrips",
     "fixtures.drive.kernel_log": "host.kernel_log",

@@ -6,7 +6,8 @@ import pytest
 
 from tutti_native.errors import SetupError
 from tutti_native.process import run
-from tutti_qual.fixtures.gpu import Gpus, UnusableGpuError
+from tutti_qual.errors import NotApplicableError
+from tutti_qual.host.gpus import Gpus, UnusableGpuError
 from tutti_qual.inventory.model import Gpu, Host
 from tutti_qual.paths import SUITES_DIR
 from tutti_qual.site import Site
@@ -21,7 +22,7 @@ def gpus_of(*listed, accel=None):
 
 
 def test_no_gpu_and_none_declared_is_a_skip():
-    with pytest.raises(pytest.skip.Exception, match="no GPU was found"):
+    with pytest.raises(NotApplicableError, match="no GPU was found"):
         gpus_of().profile_of(0)
 
 
@@ -38,7 +39,7 @@ def test_index_beyond_the_count_is_a_setup_error(install):
 
 
 def test_gpu_of_another_host_is_skipped():
-    with pytest.raises(pytest.skip.Exception, match="rack1 does not list GPU 1"):
+    with pytest.raises(NotApplicableError, match="rack1 does not list GPU 1"):
         gpus_of(Gpu(0)).profile_of(1)
 
 
@@ -121,5 +122,5 @@ def test_cudas_error_35_is_a_skip_only_with_no_driver(tmp_path, monkeypatch):
         gpus_of().profile_of(0)
     (tmp_path / "lib/libcuda.so.1").unlink()
     if not ctypes.util.find_library("cuda"):
-        with pytest.raises(pytest.skip.Exception):
+        with pytest.raises(NotApplicableError):
             gpus_of().profile_of(0)
