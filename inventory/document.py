@@ -54,6 +54,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str) -> Problem:
         return Problem(line, "YAML does not allow a tab here. Use spaces.")
     if lines[line - 1].lstrip().startswith("```"):
         return Problem(line, "this is a Markdown fence, not YAML. Remove the ``` lines.")
+    if "{name}" in lines[line - 1]:
+        return Problem(line, f"{error.problem}. Put quotes around a text that holds {{name}}.")
     context = ""
     if error.context and error.context_mark:
         context = f" ({error.context} from line {error.context_mark.line + 1})"

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import functools
 import gc
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 
 from tutti_qual.inventory import fields
 from tutti_qual.inventory.document import Node, parse
-from tutti_qual.inventory.model import Host, Inventory, WaiverEntry
-from tutti_qual.inventory.schema import read_host, read_waivers
+from tutti_qual.inventory.entries import read_hosts
+from tutti_qual.inventory.model import Inventory, WaiverEntry
+from tutti_qual.inventory.schema import read_waivers
 from tutti_qual.inventory.source import InventoryError, Problem, read_source
 
 __all__ = ["VERSION", "InventoryError", "load_inventory", "load_waivers"]
@@ -20,11 +22,7 @@ VERSION = 1
 
 def load_inventory(path: Path) -> Inventory:
     """Raises InventoryError, which names the file and the line."""
-
-    def hosts(node: Node, key: str) -> dict[str, Host]:
-        folder = path.absolute().parent
-        return {n: read_host(n, entry, folder) for n, entry in fields.mapping(node, key).items()}
-
+    hosts = functools.partial(read_hosts, folder=path.absolute().parent)
     with _document(path) as root:
         if root.is_empty:
             raise Problem(1, "the file is empty. `tutti-qual discover` drafts an inventory.")

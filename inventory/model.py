@@ -5,11 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 
 CORE_MODULE = "snvme_core"
+ACCESSES = ("snvme", "stock")  # what `via` may name
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,25 @@ def waivers_in(entry: WaiverEntry) -> tuple[Waiver, ...]:
     return (Waiver(entry) if isinstance(entry, str) else entry,)
 
 
+Accepted = str | tuple[str, ...]  # one value, or any of several
+Models = Accepted | Mapping[str, int]  # or how many there are of each
+
+
+@dataclass(frozen=True)
+class Expect:
+    """A host's bill of materials. What is None is not checked."""
+
+    drives: int | None = None
+    drive_model: Models | None = None
+    drive_firmware: Accepted | None = None
+    gpus: int | None = None
+    gpu_model: Models | None = None
+    gpu_firmware: Accepted | None = None
+    gpu_driver: Accepted | None = None
+    kernel: Accepted | None = None
+    bios: Accepted | None = None
+
+
 @dataclass(frozen=True)
 class Host:
     name: str
@@ -99,6 +120,10 @@ class Host:
     targets: tuple[Target, ...] = ()
     limits: Mapping[str, Limit] = field(default_factory=dict)
     waivers: Mapping[str, WaiverEntry] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    via: tuple[str, ...] = ()  # among ACCESSES; empty leaves the choice to the run
+    expect: Expect | None = None
+    vars: Mapping[str, Any] = field(default_factory=dict)  # texts, and tuples and mappings of them
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,9 @@ def normalise(inventory: Inventory) -> dict[str, Any]:
 def entry_of(host: Host) -> dict[str, Any]:
     entry: dict[str, Any] = plain(host)
     del entry["name"]
+    for key in ("tags", "via", "vars"):
+        if not entry[key]:
+            del entry[key]
     entry["module"]["params"] = {
         name: int(value) if _DECIMAL.fullmatch(value) else value
         for name, value in host.module.params.items()

@@ -7,7 +7,7 @@ from typing import Any
 
 from tutti_native.accel.vendors import VENDORS
 from tutti_native.pci import AddressError, Bdf
-from tutti_qual.inventory import fields
+from tutti_qual.inventory import fields, fleet
 from tutti_qual.inventory.document import Node
 from tutti_qual.inventory.fields import Reader, boolean, choice, integer, shown
 from tutti_qual.inventory.model import (
@@ -43,16 +43,23 @@ def is_host_name(name: str) -> bool:
     return bool(_HOST_NAME.fullmatch(name)) and name.lower() not in _RESERVED_NAMES
 
 
-def read_host(name: str, node: Node, folder: Path) -> Host:
-    """One entry under `hosts`. Relative paths start from `folder`."""
+def check_host_name(name: str, line: int) -> None:
     if not is_host_name(name):
         raise Problem(
-            node.key_line,
+            line,
             f"{shown(name)} cannot be a host name, which also names its report folder. Use up to "
             "63 letters, digits and . _ + @ -, starting with a letter or digit, "
             f"and none of: {', '.join(_RESERVED_NAMES)}.",
         )
-    entries = fields.mapping(node, f"host {name}")
+
+
+def read_host(name: str, node: Node, folder: Path) -> Host:
+    """One entry under `hosts`. Relative paths start from `folder`."""
+    check_host_name(name, node.key_line)
+    entries = {
+        key: fleet.named(child, name) if key in fleet.NAMED_KEYS else child
+        for key, child in fields.mapping(node, f"host {name}").items()
+    }
     path = _path(None if "ssh" in entries and not entries["ssh"].is_empty else folder)
     readers: dict[str, Reader[Any]] = {
         "ssh": _ssh,
@@ -67,8 +74,13 @@ def read_host(name: str, node: Node, folder: Path) -> Host:
         "targets": _targets,
         "limits": _limits,
         "waivers": read_waivers,
+        "tags": fleet.read_tags,
+        "via": fleet.read_via,
+        "expect": fleet.read_expect,
+        "vars": fleet.read_vars,
     }
-    host = Host(name, **fields.record(node, f"host {name}", readers, keep_empty=("ssh", "vm")))
+    values = fields.record(Node(entries, node.line), f"host {name}", readers, ("ssh", "vm"))
+    host = Host(name, **values)
     if host.vm and host.ssh:
         raise Problem(entries["vm"].key_line, f"host {name} has both ssh and vm. Keep one.")
     if host.vm and host.targets:
