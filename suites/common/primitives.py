@@ -148,6 +148,7 @@ class PrimitivesContract:
         assert all(earlier < later for earlier, later in pairwise(flat[0::2])), "TUTTI_CLOCK64"
         assert all(earlier != later for earlier, later in pairwise(flat[1::2])), "TUTTI_CLOCK"
 
+    @pytest.mark.measures("gpu{n}.threadfence.(reads|stale_unfenced)")
     def test_threadfence_orders_writes_between_blocks(self, accel, kernels, record):
         blocks, threads = grid(accel)
         seen = {}
@@ -163,6 +164,7 @@ class PrimitivesContract:
             record_control(accel, record, "threadfence", seen[1][1], seen[0][0], if_none)
         assert seen[1][0] == 0, "data was older than the flag that followed it"
 
+    @pytest.mark.measures("gpu{n}.threadfence_system.(reads|stale_unfenced)")
     def test_threadfence_system_orders_writes_for_the_cpu(self, accel, kernels, record):
         stale, looks = watch_publications(accel, kernels, fenced=1)
         assert stale == 0, f"the CPU saw the flag before the data in {stale} of {looks} looks"

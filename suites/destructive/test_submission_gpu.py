@@ -34,12 +34,16 @@ def test_one_launch_stripes_over_the_targets(accel, peer_drives):
 
 
 @pytest.mark.timeout(1800)
+@pytest.mark.measures("gpu{n}.layerwise.overlap", "gpu{n}.layerwise.(read|write)_by_(io|wall)_time")
 def test_layerwise_workload_verifies(accel, peer_drive, record):
     run_layerwise(accel, [peer_drive], record, f"gpu{accel.index}")
 
 
 @pytest.mark.once
 @pytest.mark.timeout(1800)
+@pytest.mark.measures(
+    "gpu{n}.striped.layerwise.overlap", "gpu{n}.striped.layerwise.(read|write)_by_(io|wall)_time"
+)
 def test_striped_layerwise_workload_verifies(accel, peer_drives, record):
     run_layerwise(accel, peer_drives, record, f"gpu{accel.index}.striped")
 
@@ -47,6 +51,7 @@ def test_striped_layerwise_workload_verifies(accel, peer_drives, record):
 @pytest.mark.perf
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("mode", ["seqread", "randread", "seqwrite", "randwrite"])
+@pytest.mark.measures("gpu{n}.{sweep}.{figure}")
 def test_rates_and_latencies_are_measured(accel, peer_drive, record, mode):
     effort = BRIEF if accel.emulated else THOROUGH
     measure_shapes(accel, [peer_drive], record, f"gpu{accel.index}", sweep(mode), effort)
@@ -55,6 +60,7 @@ def test_rates_and_latencies_are_measured(accel, peer_drive, record, mode):
 @pytest.mark.once
 @pytest.mark.perf
 @pytest.mark.timeout(1800)
+@pytest.mark.measures("gpu{n}.striped.{shape}.{figure}")
 def test_several_drives_are_measured_at_once(accel, peer_drives, record):
     shapes = [Shape("randread", 4096, 32, 16), Shape("seqread", 128 << 10, 16, 4)]
     effort = BRIEF if accel.emulated else THOROUGH

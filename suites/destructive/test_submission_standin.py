@@ -37,6 +37,9 @@ def test_gpu_ladder_passes_every_round(accel, peer_drive, site, record):
 
 
 @pytest.mark.once
+@pytest.mark.measures(
+    "standin.layerwise.overlap", "standin.layerwise.(read|write)_by_(io|wall)_time"
+)
 def test_layerwise_workload_verifies(accel, peer_drive, record):
     run_layerwise(accel, [peer_drive], record, "standin")
 

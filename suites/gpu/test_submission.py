@@ -24,16 +24,21 @@ class TestSoftController(SoftControllerChecks):
 
 
 @pytest.mark.category(DATA_CORRUPTION)
+@pytest.mark.measures("gpu{n}.fence.(commands|stale_system|stale_device|stale_none)")
 def test_no_command_is_stale_behind_the_system_fence(accel, record):
     check_fence(accel, record, f"gpu{accel.index}")
 
 
+@pytest.mark.measures(
+    "soft.gpu{n}.layerwise.overlap", "soft.gpu{n}.layerwise.(read|write)_by_(io|wall)_time"
+)
 def test_layerwise_workload_verifies(accel, soft_drives, record):
     drives = soft_drives(4, MIB if accel.emulated else 1024 * MIB)
     run_layerwise(accel, drives, record, f"soft.gpu{accel.index}")
 
 
 @pytest.mark.perf
+@pytest.mark.measures("soft.gpu{n}.flush.(completed|publish_only)")
 def test_command_rate_is_measured(accel, record):
     record.emulated()
     repeats = command_rates(accel, EMULATED_COMMANDS if accel.emulated else fence.COMMANDS, 3)
@@ -43,6 +48,7 @@ def test_command_rate_is_measured(accel, record):
 
 
 @pytest.mark.perf
+@pytest.mark.measures("soft.gpu{n}.{sweep}.{figure}")
 def test_rates_and_latencies_are_measured(accel, soft_drives, record):
     drives = soft_drives(1, 256 * MIB, threads=4)
     shapes = sweep("randread") + sweep("seqwrite")

@@ -30,6 +30,7 @@ def test_the_drive_identifies_itself_as_the_one_named(controller, bdf, site):
     )
 
 
+@pytest.mark.measures("smart.(temperature|available_spare|percentage_used|media_errors)")
 def test_smart_raises_no_critical_warning(controller, bdf, record):
     log = controller.smart()
     record.measure("smart.temperature", log.kelvin - ZERO_CELSIUS, "°C")

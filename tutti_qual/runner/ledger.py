@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import pytest
+
 from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
 from tutti_qual.inventory.model import Limit, waivers_in
 from tutti_qual.inventory.normalise import entry_of
@@ -154,10 +156,17 @@ class Ledger:
         )
         self._measured |= {(figure.name, None), (figure.name, step.address)}
         self.report.measure(figure)
+        if _is_ours(step) and not can_be_measured(figure.name, [step.item]):
+            self.report.note(f"{step.id} should declare {figure.name} in its `measures` marker")
         return figure
 
-    def close(self, deselected: Collection[str], every_perf_test: bool) -> None:
-        """Report the waivers and limits that had no effect."""
+    def close(
+        self,
+        deselected: Collection[str],
+        every_perf_test: bool,
+        items: Collection[pytest.Item] = (),
+    ) -> None:
+        """Report the waivers and limits that had no effect. `items` are all that were collected."""
         self._report_waivers(deselected)
         wanted: list[tuple[str, str | None]] = [(name, None) for name in self.host.limits]
         wanted += [(name, str(each.bdf)) for each in self.host.targets for name in each.limits]
@@ -170,7 +179,7 @@ class Ledger:
         for name, target in wanted:
             if (name, target) not in self._measured:
                 due = every_perf_test and self._perf_ran and name.startswith(kinds)
-                self._unmeasured(name, target, is_error=due or not can_be_measured(name))
+                self._unmeasured(name, target, is_error=due or not can_be_measured(name, items))
 
     def _report_waivers(self, deselected: Collection[str]) -> None:
         selected = {name for step in self.plan.steps for name in names_of(step.id)}
@@ -211,8 +220,11 @@ def _declared(site: Site) -> Hardware:
 
 def _needs_hardware(step: Step) -> bool:
     """A lab's own drive tests may be meant for only some of the hosts that it runs them on."""
-    ours = step.item.path.resolve().is_relative_to(SUITES_DIR)
-    return has(step.item, "gpu") or (ours and needs_target(step.item))
+    return has(step.item, "gpu") or (_is_ours(step) and needs_target(step.item))
+
+
+def _is_ours(step: Step) -> bool:
+    return step.item.path.resolve().is_relative_to(SUITES_DIR)
 
 
 def _misses(figure: Measurement) -> bool:

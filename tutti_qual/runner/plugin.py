@@ -173,7 +173,8 @@ class Supervisor:
             host = run.record.hosts[ledger.host.name]
             if cause and not host.cause and (host.counts["not_run"] or not host.results):
                 ledger.report.abandon(cause)
-            ledger.close(deselected, every_perf_test and not host.counts["not_run"])
+            complete = every_perf_test and not host.counts["not_run"]
+            ledger.close(deselected, complete, [*session.items, *self._deselected])
         try:
             hardware = any(ledger.plan.uses_hardware for ledger in ledgers)
             run.finish(html=hardware and not self._config.option.no_html)

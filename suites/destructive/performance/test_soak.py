@@ -41,6 +41,7 @@ def soak(io, seconds, seed, progress):
     return commands, moved
 
 
+@pytest.mark.measures("soak.(commands|moved)")
 def test_soak(access, bdf, site, near_cpus, record):
     seconds = site.soak_seconds or (0.5 if site.in_vm else 20)
     span = 16 * MIB if site.in_vm else MOST_BLOCKS * access.disk().block_size

@@ -34,12 +34,14 @@ def test_modules_load_eagerly(context):
     assert context.driver.loads_eagerly()
 
 
+@pytest.mark.measures("gpu{n}.first_launch.eager")
 def test_eager_first_launch_passes_a_resident_kernel(cuda, record):
     seen = first_launch(cuda, "EAGER")
     record.measure(f"gpu{cuda.index}.first_launch.eager", seen["seconds"] * 1e3, "ms")
     assert (seen["eager"], seen["stalled"]) == (True, False)
 
 
+@pytest.mark.measures("gpu{n}.first_launch.lazy")
 def test_lazy_first_launch_stalls_behind_a_resident_kernel(cuda, record):
     seen = first_launch(cuda, "LAZY")
     record.measure(f"gpu{cuda.index}.first_launch.lazy", seen["seconds"] * 1e3, "ms")

@@ -65,6 +65,7 @@ def test_two_programs_answer_side_by_side(load):
     assert [each.mailbox.ask(5) for each in programs * 2] == [0xFFFFFFFA] * 4
 
 
+@pytest.mark.measures("gpu{n}.mailbox.(round_trip|round_trip_p99)")
 def test_mailbox_round_trip(cuda, load, record):
     mailbox, times = started(load("echo")).mailbox, []
     for request in range(20_000):

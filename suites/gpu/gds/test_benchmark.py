@@ -8,6 +8,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.perf, pytest.mark.claim("gds-path")]
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.measures("gpu{n}.gds.(64|1024|8192)k.batch(1|8).(direct|staged.slots{n}).(cold|warm)")
 def test_direct_against_staged(gds, gds_scratch, gds_proof, accel, report_sweep):
     if not gds_scratch.has_direct_io():
         pytest.skip("the folder has no O_DIRECT, so nothing is read directly")
