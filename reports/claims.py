@@ -48,3 +48,7 @@ def levels() -> dict[str, Level]:
 @functools.cache
 def claims() -> dict[str, Claim]:
     return {claim.name: claim for level in levels().values() for claim in level.claims}
+
+
+def claims_about(scope: str) -> set[str]:
+    return {name for name, claim in claims().items() if claim.each == scope}

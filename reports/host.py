@@ -8,12 +8,24 @@ from types import MappingProxyType
 from typing import Any
 
 from tutti_qual.reports.allure_results import AllureResults
+from tutti_qual.reports.claims import claims_about
 from tutti_qual.reports.model import GPU_FACT, RAN, HostRecord, Key, Measurement, Planned, Result
 from tutti_qual.reports.text import printable
+from tutti_qual.reports.waivers import lapsed
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 _NOT_REACHED = "the run ended before this test"
-_IDENTITY = re.compile(rf"kernel|module|{GPU_FACT}|(?P<drive>\S+) (serial|firmware)")
+_IDENTITY = re.compile(
+    rf"machine|kernel|module|{GPU_FACT}( driver)?|(?P<drive>\S+) (serial|firmware)"
+)
+# The keys of an inventory entry that results rest on, with the scope of their claims if not all.
+_DEPENDENTS = {
+    "ssh": "",
+    "vm": "",
+    "module": "",
+    "gds_dir": "gds gpu",
+    "gds_accept_compat": "gds gpu",
+}
 
 
 class HostRun:
@@ -34,6 +46,9 @@ class HostRun:
         for test in planned:
             self._keep(Result(**vars(test), outcome="not_run", reason=_NOT_REACHED))
         self._waiting = {(printable(test.id), test.target) for test in planned}
+        for key in self._earlier.keys() - self._waiting:
+            if overdue := lapsed(record.waivers, self._earlier[key]):
+                self._waiting.add(self._keep(overdue).key)
 
     @property
     def verdict(self) -> str:
@@ -54,6 +69,8 @@ class HostRun:
         self._before_writing()
         kept = self._keep(result)
         self._waiting.discard(kept.key)
+        if result.outcome in RAN and kept is self._earlier.get(kept.key):
+            self.note(f"{result.id} failed on a device, which a stand-in's result does not clear")
         if kept.outcome in RAN and kept is not self._earlier.get(kept.key):
             self._forget_figures(kept.key)
         self._write(kept, allure_files, attachments)
@@ -108,16 +125,27 @@ class HostRun:
             self.record.environment[key] = value
             before = self._old_facts.pop(key, value)
             if before != value and (fact := _IDENTITY.fullmatch(key)):
-                self._outdate(fact["drive"], f"{key} has changed from {before} to {value}")
+                self._outdate(f"{key} has changed from {before} to {value}", fact["drive"])
 
-    def _outdate(self, drive: str | None, change: str) -> None:
-        """What passed on another kernel, module or device must not speak for this one."""
+    def declare(self, entry: Mapping[str, Any]) -> None:
+        """Record the host's inventory entry."""
+        before, self.record.inventory = self.record.inventory, entry
+        for key, scope in _DEPENDENTS.items() if before else ():
+            if before.get(key) != entry.get(key):
+                self._outdate(f"`{key}` has changed in the inventory", scope=scope)
+        if before and _scratch(entry) - _scratch(before):
+            self._outdate("a scratch drive has been added", scope="drive set")
+
+    def _outdate(self, change: str, drive: str | None = None, scope: str = "") -> None:
+        """What passed on another machine, kernel, module or device must not speak for this one."""
         for key, result in self._earlier.items():
             stale = self.record.results.get(key) is result and result.outcome != "failed"
-            if stale and result.claims and drive in (None, result.target):
+            claims = claims_about(scope).intersection(result.claims) if scope else result.claims
+            if stale and claims and drive in (None, result.target):
                 self.record.results[key] = replace(result, claims=())
-                self.record.left_out[key] = result.claims
-                self.note(f"{change}, so the results from before that support no level")
+                if result.is_test:  # the doctor's results come with the tests of the set-up
+                    self.record.left_out[key] = result.claims
+                self.note(f"{change}, so earlier results that rest on it support no level")
 
     def note(self, text: str) -> None:
         if printable(text) not in self.record.notes:
@@ -148,6 +176,10 @@ class HostRun:
         )
         kept = self.record.results[kept.key] = kept.after(self._earlier.get(kept.key))
         return kept
+
+
+def _scratch(entry: Mapping[str, Any]) -> set[str]:
+    return {each["bdf"] for each in entry.get("targets", ()) if each.get("scratch")}
 
 
 def _finite(value: float | None) -> float | None:

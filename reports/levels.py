@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tutti_native.errors import DATA_CORRUPTION
 from tutti_qual.reports.claims import Claim, Level, levels
+from tutti_qual.reports.limits import limit_gaps, limits_of
 from tutti_qual.reports.provenance import Hardware
 from tutti_qual.reports.text import counted
 
@@ -62,6 +63,7 @@ def standing(host: "HostRecord", name: str) -> Standing:
     claims = sorted(level.claims, key=lambda claim: claim.level != name)
     lacks = (f"{claim.says}: {gap}" for claim in claims if (gap := _gap(host, claim, bearing)))
     missing = [*_unfit(host, level), *lacks, *_other_failures(host, level, names)]
+    missing += limit_gaps(host, level) if "drive" in level.subjects else ()
     if missing and host.invocations and not any(each.every_file for each in host.invocations):
         missing.insert(0, "paths or --ignore narrowed the run, so its tests support no claim")
     return Standing(
@@ -70,7 +72,7 @@ def standing(host: "HostRecord", name: str) -> Standing:
         _command(host, level) if missing else "",
         name in host.asked,
         host.emulated,
-        "" if missing else _covers(host.hardware, level, bearing),
+        "" if missing else _covers(host, level, bearing),
     )
 
 
@@ -113,14 +115,15 @@ def _gap(host: "HostRecord", claim: Claim, bearing: Sequence["Result"]) -> str:
 def _other_failures(host: "HostRecord", level: Level, claims: set[str]) -> Iterator[str]:
     if host.cause:
         yield "the run did not reach its end"
-    about = [each for each in host.results.values() if each.subject in level.subjects]
+    results = host.results.values()
+    about = [x for x in results if not {x.subject, *x.blames}.isdisjoint(level.subjects)]
     failed = [each for each in about if each.outcome == "failed" and claims.isdisjoint(each.claims)]
     if failed:
         yield f"{counted(len(failed), 'other test')} failed, such as {failed[0].id}"
     for each in about:
         corrupt = (a.outcome == "failed" and a.category == DATA_CORRUPTION for a in each.attempts)
-        if each.flaky and any(corrupt):
-            yield f"{each.id} found corrupt data before it passed. Mend that, and use a new folder"
+        if each.outcome != "failed" and each.category != DATA_CORRUPTION and any(corrupt):
+            yield f"{each.id} found corrupt data in an earlier run. Mend that, and use a new folder"
 
 
 def _is_at(result: "Result", place: Place) -> bool:
@@ -141,16 +144,23 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + rest
 
 
-def _covers(has: Hardware, level: Level, bearing: Sequence["Result"]) -> str:
+def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> str:
+    has = host.hardware
     hardware = f"{counted(len(has.drives), 'drive')} and {counted(len(has.gpus), 'GPU')}"
     reservations = {
         "in use and only read": (len(has.drives) - len(has.free)) * level.writes,
         "waived": sum(each.outcome == "waived" for each in bearing),
         "flaky": sum(each.flaky for each in bearing),
+        "of the doctor's checks unread": sum(
+            each.outcome == "skipped" and not each.is_test for each in bearing
+        ),
     }
     if level.disposable:
         hardware, reservations["in use and only read"] = "the module", 0
-    return ", ".join([hardware, *(f"{n} {what}" for what, n in reservations.items() if n)])
+    parts = [hardware, *(f"{n} {what}" for what, n in reservations.items() if n)]
+    if level.writes and not level.disposable and host.inventory and not limits_of(host):
+        parts.append("no limits set")
+    return ", ".join(parts)
 
 
 def _command(host: "HostRecord", level: Level) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tutti_qual.inventory.model import WaiverEntry
+from tutti_qual.recorder import NEXT_PART
 from tutti_qual.reports.provenance import Hardware, Invocation
 from tutti_qual.reports.subjects import SUBJECTS, default_subject
 
@@ -18,19 +19,18 @@ _NO_HARDWARE = (
     'with --tgt, --gpu or --inventory, or select -m "host or contract".'
 )
 GPU_FACT = r"gpu \d+"
-_LEADING_FACTS = ("kernel", "module", GPU_FACT, r"\S+ (model|serial|firmware)")
+_LEADING_FACTS = ("kernel", "module", GPU_FACT, r"\S+ (model|serial|firmware)", "machine")
 
 Key = tuple[str, str | None]  # a test id and its target
-_NEXT_PART = "\n\nIt also failed with: "
 
 
 def join_parts(parts: Iterable[str]) -> str:
-    """One reason from all that went wrong in a test. Defects and waivers match part by part."""
-    return _NEXT_PART.join(dict.fromkeys(filter(None, parts)))
+    """One reason from all that went wrong in a test."""
+    return NEXT_PART.join(dict.fromkeys(filter(None, parts)))
 
 
 def split_parts(reason: str) -> list[str]:
-    return reason.split(_NEXT_PART)
+    return reason.split(NEXT_PART)
 
 
 def names_of(test_id: str) -> tuple[str, str]:
@@ -72,6 +72,7 @@ class Result:
     subject: str = ""
     claims: tuple[str, ...] = ()  # those of a level that it supports
     attempts: tuple[Attempt, ...] = ()  # oldest first
+    blames: tuple[str, ...] = ()  # the subjects at fault, if a device failed under the test
 
     def __post_init__(self) -> None:
         # An outcome that no rule counts could hide a failure.
@@ -89,6 +90,12 @@ class Result:
         """False for what the run itself adds, such as `doctor::iommu`."""
         return "." in self.id.partition("::")[0]
 
+    def seen_from(self, subject: str) -> "Result | None":
+        """A test that another subject's device failed says nothing of its own."""
+        if subject in (self.blames or (self.subject,)):
+            return self
+        return replace(self, outcome="not_run") if subject == self.subject else None
+
     @property
     def flaky(self) -> bool:
         return self.outcome == "passed" and any(x.outcome != "passed" for x in self.attempts)
@@ -97,7 +104,8 @@ class Result:
         """This result in place of an earlier run's. Only running the test replaces a failure."""
         if earlier is None:
             return self
-        if earlier.outcome == "failed" and self.outcome not in RAN:
+        stood_in = self.emulated and not earlier.emulated and self.suite in _HARDWARE_SUITES
+        if earlier.outcome == "failed" and (self.outcome not in RAN or stood_in):
             return earlier
         last = [Attempt(earlier.outcome, earlier.reason, earlier.category)] * (
             earlier.outcome in RAN
@@ -193,7 +201,7 @@ class HostRecord:
     def subjects(self) -> dict[str, str]:
         """The verdict on each subject that has a test which applies."""
         applying = [each for each in self.results.values() if each.outcome != "skipped"]
-        about = {name: [each for each in applying if each.subject == name] for name in SUBJECTS}
+        about = {name: [x for each in applying if (x := each.seen_from(name))] for name in SUBJECTS}
         return {name: judge(count(results)) for name, results in about.items() if results}
 
     @property

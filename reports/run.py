@@ -12,7 +12,7 @@ from tutti_qual.inventory.model import WaiverEntry, waivers_in
 from tutti_qual.reports import layout, twins
 from tutti_qual.reports.allure_results import AllureResults
 from tutti_qual.reports.host import NOTHING, HostRun
-from tutti_qual.reports.model import HostRecord, Planned, RunRecord
+from tutti_qual.reports.model import HostRecord, Planned, RunRecord, names_of
 from tutti_qual.reports.verdict import read_verdict, write_verdict
 
 __all__ = ["HostRun", "Run", "rebuild"]
@@ -94,7 +94,10 @@ class Run:
         elif record.cause:
             record.notes.append(f"an earlier run into this folder ended early: {record.cause}")
         record.started, record.virtual, record.cause = time.time(), emulated, ""
-        record.waivers = waivers
+        # A result that stays keeps its waiver, so that the report shows what excused it.
+        kept = (x for x in record.results.values() if x.outcome == "waived" and x.key not in keys)
+        excused = {name for each in kept for name in names_of(each.id)} - {twins.TEST_ID}
+        record.waivers = {**{k: x for k, x in record.waivers.items() if k in excused}, **waivers}
         reasons = (each.reason for each in waivers_in(waivers.get(twins.TEST_ID, ())))
         record.twin_waiver = "; ".join(reasons)
         host = HostRun(record, planned, self._allure(name), self._save_new_hosts)

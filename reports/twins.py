@@ -27,11 +27,12 @@ class Standing:
     measurement: Measurement
     reference: float
     reference_drive: str
+    by_load: bool = False  # only the load on the emulating machine can set it apart
 
     @property
     def slow(self) -> bool:
         least = LEAST_SHARE_EMULATED if self.measurement.emulated else LEAST_SHARE
-        return self.measurement.value < least * self.reference
+        return not self.by_load and self.measurement.value < least * self.reference
 
     def __str__(self) -> str:
         own = self.measurement
@@ -54,7 +55,14 @@ def standings(run: RunRecord) -> Iterator[Standing]:
         typical = ranked[math.ceil(0.75 * (len(ranked) - 1))]
         if len(drives) > 1 and drives[typical].value > 0:
             for (name, _target), each in drives.items():
-                yield Standing(name, model, each, drives[typical].value, " ".join(typical))
+                by_load = _has_no_throttle(run.hosts[name])
+                yield Standing(name, model, each, drives[typical].value, " ".join(typical), by_load)
+
+
+def _has_no_throttle(host: HostRecord) -> bool:
+    """Whether it is a VM, all of whose drives run as fast as QEMU can."""
+    vm = host.inventory.get("vm")
+    return vm is not None and not any(key.startswith("throttle") for x in vm["drives"] for key in x)
 
 
 def judge_twins(run: RunRecord) -> list[tuple[str, Key]]:
@@ -80,6 +88,8 @@ def judge_twins(run: RunRecord) -> list[tuple[str, Key]]:
 def _result(host: HostRecord, found: list[Standing]) -> Result:
     first = found[0].measurement
     outcome, reason, category = "passed", "", ""
+    if found[0].by_load:
+        outcome, reason = "skipped", "these emulated drives differ only by the machine's load"
     if slow := "; ".join(str(standing) for standing in found if standing.slow):
         outcome, category = "failed", LIMIT_MISSED
         reason = (

@@ -168,6 +168,7 @@ def _load_result(test: dict[str, Any], virtual: bool) -> Result:
             Attempt(_text(each, "outcome"), _text(each, "reason"), _text(each, "category"))
             for each in test.get("attempts", ())
         ),
+        tuple(map(printable, test.get("blames", ()))),
     )
 
 

@@ -2,11 +2,11 @@
 
 import datetime
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tutti_native.errors import DATA_CORRUPTION
 from tutti_qual.inventory.model import Waiver, WaiverEntry, waivers_in
-from tutti_qual.reports.model import names_of, split_parts
+from tutti_qual.reports.model import Result, names_of, split_parts
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,18 @@ def _objection(waiver: Waiver, part: str, category: str, serial: str | None) -> 
     if category == DATA_CORRUPTION and not (waiver.match and waiver.serial):
         return "a waiver covers data corruption only with both `match` and `serial`"
     return ""
+
+
+def lapsed(waivers: Mapping[str, WaiverEntry], result: Result) -> Result | None:
+    """An earlier run's waived failure as a failure again, if its waiver has expired since."""
+    named = [each for key in names_of(result.id) for each in waivers_in(waivers.get(key, ()))]
+    used = [each for each in named if f"; {each.reason}; " in f"; {result.reason}; "]
+    if result.outcome != "waived" or not (ended := [x.until for x in used if expired(x)]):
+        return None
+    failure = result.detail.partition("\n\n")[0]
+    return replace(
+        result, outcome="failed", reason=f"its waiver expired after {ended[0]}: {failure}"
+    )
 
 
 def described(waiver: Waiver) -> str:

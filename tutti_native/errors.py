@@ -14,6 +14,8 @@ class QualError(Exception):
     category: str = ""
     # False where the error is about the host, and only surfaces in whichever test was running.
     waivable: bool = True
+    # The subjects at fault, if not only the running test's, for which an empty name stands.
+    blames: tuple[str, ...] = ()
 
 
 class SetupError(QualError):

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+# Between the parts of a failure's reason. Defects and waivers match part by part.
+NEXT_PART = "\n\nIt also failed with: "
+
 
 @dataclass
 class Recorder:

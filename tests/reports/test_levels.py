@@ -109,3 +109,16 @@ def test_a_level_survives_a_rerun_but_not_another_drive_in_the_slot(run, serial,
     again.begin_host("rack", [], False).describe({f"{A} serial": serial})
     assert again.finish(html=False) == expected
     assert verdict(run.folder)["hosts"]["rack"]["levels"]["accept"]["met"] == (serial == "S1")
+
+
+def test_a_met_level_says_what_it_could_not_judge():
+    host = replace(rack(), inventory={"limits": {}})
+    unread = Result("doctor::acs[gpu0]", A, "", "skipped", claims=("setup-sound",))
+    host.results[unread.key] = unread
+    assert str(standing(host, "accept")).endswith("1 of the doctor's checks unread, no limits set")
+
+
+def test_a_gpus_failure_under_a_test_of_the_module_is_the_gpus():
+    host = rack("module-alone", outcome="failed", blames=("gpu",))
+    assert host.subjects == {"drive": "pass", "gpu": "fail", "module": "incomplete"}
+    assert not met(host)

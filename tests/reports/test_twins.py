@@ -68,3 +68,12 @@ def test_a_waiver_holds_through_another_hosts_rerun(run):
     bandwidth(host(again, "b", "passed"), 6000)
     assert failing(again) == []
     assert verdict(run.folder)["hosts"]["a"]["counts"]["waived"] == 1
+
+
+@pytest.mark.parametrize(("drive", "expected"), [({}, []), ({"throttle_iops": 100}, ["vm"])])
+def test_the_machines_load_fails_no_emulated_drive(run, drive, expected):
+    begun = host(run, "vm", "passed", emulated=True)
+    begun.record.inventory = {"vm": {"drives": [{}, drive]}}
+    bandwidth(begun, 400, target="0000:00:04.0")
+    bandwidth(begun, 20, target="0000:00:05.0")
+    assert failing(run) == expected

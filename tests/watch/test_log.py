@@ -150,7 +150,9 @@ def test_trouble_counts_against_the_device_that_it_names(kind, text):
     assert name == kind and OTHER.endswith(device) and not is_ours
 
 
-@pytest.mark.parametrize(("kind", "text", "is_ours"), OF_NO_DEVICE)
+@pytest.mark.parametrize(
+    ("kind", "text", "is_ours"), OF_NO_DEVICE, ids=[x[0] for x in OF_NO_DEVICE]
+)
 def test_trouble_that_names_no_device_counts_if_it_can_touch_the_path(kind, text, is_ours):
     assert verdicts(text) == {(kind, "", is_ours)}
 
@@ -194,3 +196,21 @@ def test_an_xid_is_neither_waivable_nor_excused_by_a_word_in_it(monkeypatch):
     assert not caught.value.waivable
     log.expect("Xid .*: 154")
     log.judge(set, only_ours=True)
+
+
+@pytest.mark.parametrize(("more", "blames"), [((), {"gpu"}), (("BUG: Bad page",), {"gpu", ""})])
+def test_an_xid_is_the_gpus_fault_in_any_test(monkeypatch, more, blames):
+    monkeypatch.setattr(kernel_log, "_taint", lambda: 0)
+    log = Recorded("NVRM: Xid (PCI:0000:04:00): 79, GPU has fallen off the bus.", *more)
+    log.path = PATH
+    with pytest.raises(KernelLogError) as caught:
+        log.judge(set, only_ours=False)
+    assert set(caught.value.blames) == blames
+
+
+@pytest.mark.parametrize(("behind", "is_ours"), [(GPU, True), (OTHER, False)])
+def test_an_smmu_that_serves_none_of_the_path_is_not_ours(tmp_path, monkeypatch, behind, is_ours):
+    monkeypatch.setattr("tutti_qual.host.log_events._PLATFORM_DEVICES", tmp_path)
+    (tmp_path / "arm-smmu-v3.5.auto/iommu/smmu3.0x5000000/devices" / behind).mkdir(parents=True)
+    text = "6 arm-smmu-v3 arm-smmu-v3.5.auto: event 0x10 received:"
+    assert verdicts(text) == {("an IOMMU fault", "", is_ours)}

@@ -83,7 +83,7 @@ def nvml(monkeypatch):
 def test_a_quiet_path_gives_nothing_and_the_report_shows_what_was_read(host, nvml):
     with watching(host, "cuda") as watch:
         count(host, OTHER, "fatal", 1)
-        assert vars(watch.look(0)) == {"faults": [], "notes": []}
+        assert vars(watch.look(0)) == {"faults": [], "notes": [], "blames": set()}
         facts = watch.readings()
     assert facts["path 0000:04:00.0"] == "16 GT/s x4; AER 0 correctable, 0 nonfatal, 0 fatal"
     assert "PCIe replays: 5" in facts["path 0000:04:00.0 NVML"]
@@ -209,3 +209,20 @@ def test_amdgpus_counters_are_read_from_sysfs(host):
     found = watch.look(0)
     assert "uncorrected ECC errors rose" in found.faults[0] and "replays" in found.faults[1]
     assert "thermal throttling" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("chain", "subject"), [(DRIVE, "drive"), (GPU, "gpu"), (GPU_PORT, "gpu"), (SWITCH, "setup")]
+)
+def test_an_error_counts_against_the_subject_that_its_device_serves(host, chain, subject):
+    watch = watching(host)
+    count(host, chain, "fatal", 1)
+    assert watch.look(0).blames == {subject}
+
+
+def test_a_lone_corrected_error_is_held_against_all_that_has_moved(host):
+    watch = watching(host)
+    watch.look(TERABYTE // 50)
+    for total, fails in ((1, False), (2, True)):
+        count(host, DRIVE, "correctable", total)
+        assert bool(watch.look(4096).faults) == fails

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.inventory.fake_machine import DRIVE, DRIVE_PORT, GPU, config_space
+from tests.inventory.fake_machine import DRIVE, DRIVE_PORT, GPU, SWITCH, config_space
 from tests.inventory.test_doctor import LOCKDOWN, change
 from tutti_native.accel import detect
 from tutti_native.accel.detect import Found, Probe
@@ -14,8 +14,9 @@ from tutti_native.pci import Bdf
 from tutti_qual.fixtures import preflight
 from tutti_qual.host import machine
 from tutti_qual.host.doctor import finding
-from tutti_qual.inventory.model import Host, Module, Target
+from tutti_qual.inventory.model import Host, Module, Target, Waiver
 from tutti_qual.recorder import Recorder
+from tutti_qual.reports.waivers import rule
 from tutti_qual.runner.state import RECORDER, SITE
 from tutti_qual.site import Site
 
@@ -35,7 +36,7 @@ def prepare(healthy, monkeypatch, tmp_path):
     monkeypatch.setattr(
         "tutti_qual.host.doctor.preflight.Scope", partial(finding.Scope, machine=imitation)
     )
-    monkeypatch.setattr(machine, "Machine", lambda: imitation)
+    monkeypatch.setattr("tutti_qual.host.gpus.Machine", lambda: imitation)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     healthy.seen = (Found(0, "H100", "0000:04:00.0"),)
     monkeypatch.setattr(
@@ -109,3 +110,12 @@ def test_a_format_with_metadata_is_not_bound(healthy, prepare):
     preflight.require_servable_format(prepare("safe"))
     with pytest.raises(SetupError, match="8 bytes of metadata"):
         preflight.require_servable_format(prepare("peer"))
+
+
+def test_a_waiver_for_one_of_a_checks_problems_does_not_cover_another(healthy, prepare):
+    change(healthy, {f"sys/devices/{chain}/current_link_width": "1" for chain in (DRIVE, SWITCH)})
+    preflight.judge(item := prepare("stock"))
+    (failed,) = [x for x in item.config.stash[RECORDER].results if x["outcome"] == "failed"]
+    waivers = {failed["id"]: Waiver("an x1 adapter", match=DRIVE[-12:])}
+    assert DRIVE[-12:] in failed["reason"] and SWITCH[-12:] in failed["reason"]
+    assert not rule(waivers, failed["id"], failed["reason"], "", None).reason

@@ -12,6 +12,7 @@ from tutti_qual.host.links import aer_totals
 class MediaError(QualError):
     category = DATA_CORRUPTION
     waivable = False
+    blames = ("drive",)
 
 
 class LinkError(QualError):

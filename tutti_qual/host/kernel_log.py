@@ -123,7 +123,9 @@ class KernelLog(Resource):
             gained &= ~_WARNED
         problems += [f"newly tainted by {why}" for bit, why in _TAINTS.items() if gained >> bit & 1]
         if problems:
-            raise KernelLogError(problems, any(event.kind.is_hardware for event in found))
+            error = KernelLogError(problems, any(event.kind.is_hardware for event in found))
+            error.blames = (*map(both.blames, found), *[""] * (len(problems) > len(found)))
+            raise error
         if self._overran:
             raise SetupError(
                 "the kernel log overran during this test, so a defect may have gone unseen. "

@@ -5,16 +5,18 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from tutti_qual.host import log_patterns
 from tutti_qual.host.drives import attribute
-from tutti_qual.host.log_patterns import KINDS, WARNING, Blame, Kind
+from tutti_qual.host.log_patterns import KINDS, SMMU, WARNING, Blame, Kind
 
 _ADDRESS = r"\b(?:[0-9a-f]{4,}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b"
 _DEVICE = rf"{_ADDRESS}|\bs?nvme\d+(?:(?:c\d+)?n\d+)?"
 _XID_SLOT = r"Xid \((?:PCI:)?([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2})"  # it has no function number
 _PATH_DRIVERS = r"\[(snvme|nvidia|amdgpu|tutti_)\w*[\] ]"  # as a stack frame names its module
+_PLATFORM_DEVICES = Path("/sys/bus/platform/devices")
 _HEADER_LINES = 12  # how far below its first line a splat names its process
 
 
@@ -51,6 +53,13 @@ class Interest(NamedTuple):
     shared_module: bool = False  # snvme may be serving others
     uses_gpu: bool = False
     any_gpu: bool = False  # the GPU's address is unknown, so it could be any
+    subject_of: Callable[[str], str] = lambda _: ""  # of a device; empty is the test's own
+
+    def blames(self, event: Event) -> str:
+        """The subject at fault. Trouble that software can cause is the test's own."""
+        if not event.kind.is_hardware:
+            return ""
+        return "gpu" if event.kind.blame is Blame.GPU else self.subject_of(event.device)
 
 
 def events(lines: Sequence[Line], interest: Interest) -> list[Event]:
@@ -90,6 +99,8 @@ def _sections(tag: str, record: Sequence[Line]) -> Iterator[tuple[Kind, Line]]:
 def _event(kind: Kind, lines: Sequence[Line], interest: Interest) -> Event:
     """`lines` begins with the message."""
     devices = _devices(kind, lines)
+    if not devices and (behind := _behind_smmu(lines[0].text) if kind is SMMU else None):
+        return Event(kind, lines[0], "", interest.any_gpu or bool(behind & {*interest.names()}))
     if not devices:
         return Event(kind, lines[0], "", _is_ours(kind.blame, lines, interest))
     for device in devices:
@@ -104,12 +115,19 @@ def _devices(kind: Kind, lines: Sequence[Line]) -> list[str]:
     text = lines[0].text
     if slot := re.search(_XID_SLOT, text):
         return [f"{slot[1]}.0"]
-    if kind is log_patterns.SMMU:
+    if kind is SMMU:
         # From Linux 6.14, the event's four words are followed by a line that names the device.
         text = next((line.text for line in lines[:6] if " client: " in line.text), "")
     devices = re.findall(_DEVICE, text)
     # A root port passes on the errors of everything below it.
     return devices[-1:] if "AER: " in text and " received" in text else devices
+
+
+def _behind_smmu(text: str) -> set[str]:
+    """The devices that the SMMU which logged this translates for. Empty if sysfs does not say."""
+    unit = re.search(r"arm-smmu\S* ([\w.-]+): ", text)
+    links = (_PLATFORM_DEVICES / unit[1]).glob("iommu/*/devices/*") if unit else ()
+    return {link.name for link in links}
 
 
 def _is_ours(blame: Blame, lines: Sequence[Line], interest: Interest) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tutti_native.errors import HOST_SETUP, QualError, SetupError
 from tutti_native.resource import Resource
@@ -19,7 +20,10 @@ class PathError(QualError):
     category = HOST_SETUP
     waivable = False
 
-    def __init__(self, faults: Iterable[str], when: str = "during this test") -> None:
+    def __init__(
+        self, faults: Iterable[str], when: str = "during this test", blames: Iterable[str] = ()
+    ) -> None:
+        self.blames = tuple(blames)
         super().__init__("\n".join([f"the path showed errors {when}:", *faults, _CURE]))
 
 
@@ -27,6 +31,16 @@ class PathError(QualError):
 class Findings:
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    blames: set[str] = field(default_factory=set)  # the subjects that the faults are about
+
+
+class _Sign(NamedTuple):
+    """Something that has happened to a device."""
+
+    device: str
+    text: str
+    corrected: int = 0  # link errors, which are judged as a rate
+    is_note: bool = False
 
 
 class PathWatch(Resource):
@@ -38,10 +52,16 @@ class PathWatch(Resource):
         self.functions: dict[str, links.FunctionWatch] = {}
         self.gpus: dict[str, tuple[GpuHealth, dict[str, int]]] = {}  # with the last readings
         self._notes: list[str] = []
+        self._subjects: dict[str, str] = {}
+        self._moved = self._corrected = 0  # at all looks so far
 
     @property
     def addresses(self) -> set[str]:
         return self._devices | self.functions.keys()
+
+    def subject_of(self, device: str) -> str:
+        """Whose trouble a device's is. What a drive and a GPU share is the set-up's."""
+        return self._subjects.get(device, "drive" if device else "setup")
 
     def add(self, address: str, gpu_profile: str | None = None) -> None:
         """Watch a device and the bridges above it. With a profile, its health as a GPU too."""
@@ -53,6 +73,7 @@ class PathWatch(Resource):
             else:
                 self._notes.append(f"the link of {address} is not watched: sysfs does not show it")
         if gpu_profile and address not in self.gpus:
+            self._subjects[address] = "gpu"
             try:
                 health = open_health(gpu_profile, address, folder)
             except SetupError as error:
@@ -62,8 +83,10 @@ class PathWatch(Resource):
                 self.gpus[address] = health, known
 
     def _add_chain(self, device: Function) -> None:
-        ends = device.link_ends
+        ends, subject = device.link_ends, "drive" if device.is_drive else "gpu"
         for function in links.chain_of(device):
+            if self._subjects.setdefault(str(function), subject) != subject:
+                self._subjects[str(function)] = "setup"
             if str(function) not in self.functions:
                 self.functions[str(function)] = links.FunctionWatch(
                     function, function in ends, True
@@ -77,39 +100,45 @@ class PathWatch(Resource):
         found = Findings(notes=self._notes)
         self._notes = []
         # One error may be both logged and counted, so each witness is judged alone.
-        corrected = list(_in_log(list(logged)))
-        for address, watch in self.functions.items():
-            found.faults += watch.changes()
-            for severity, count in watch.new_errors().items():
-                text = f"AER counted {count} {severity} errors at {address}"
-                if severity == links.CORRECTED:
-                    corrected.append((count, text))
-                else:
-                    found.faults.append(text)
-        for address in self.gpus:
-            corrected += self._look_at_gpu(address, found)
-        allowed = links.tolerated(moved_bytes)
-        for count, text in corrected:
-            rate = f"while {moved_bytes / 1e9:.3g} GB moved, for which PCIe allows {allowed}"
-            (found.faults if count > allowed else found.notes).append(f"{text}, {rate}")
+        signs = [*_in_log(list(logged)), *self._on_links()]
+        signs += [sign for address in self.gpus for sign in self._on_gpu(address)]
+        allowed = self._allowance(moved_bytes, max((x.corrected for x in signs), default=0))
+        for device, text, corrected, is_note in signs:
+            if corrected:
+                text += f", while {moved_bytes / 1e9:.3g} GB moved, for which PCIe allows {allowed}"
+            if is_note or 0 < corrected <= allowed:
+                found.notes.append(text)
+            else:
+                found.faults.append(text)
+                found.blames.add(self.subject_of(device))
         return found
 
-    def _look_at_gpu(self, address: str, found: Findings) -> list[tuple[int, str]]:
-        """Returns its corrected link errors."""
+    def _allowance(self, moved_bytes: int, corrected: int) -> int:
+        """A lone error may fall in any test, so it is held against all that has moved."""
+        self._moved += moved_bytes
+        spare = links.tolerated(self._moved) > self._corrected
+        self._corrected += corrected
+        return max(links.tolerated(moved_bytes), int(spare))
+
+    def _on_links(self) -> Iterator[_Sign]:
+        for address, watch in self.functions.items():
+            yield from (_Sign(address, change) for change in watch.changes())
+            for severity, count in watch.new_errors().items():
+                text = f"AER counted {count} {severity} errors at {address}"
+                yield _Sign(address, text, count if severity == links.CORRECTED else 0)
+
+    def _on_gpu(self, address: str) -> Iterator[_Sign]:
         health, known = self.gpus[address]
-        source, corrected = f"{health.source} reports for GPU {address}", []
-        found.faults += [f"{source}: Xid {xid}" for xid in dict.fromkeys(health.new_xids())]
+        source = f"{health.source} reports for GPU {address}"
+        for xid in dict.fromkeys(health.new_xids()):
+            yield _Sign(address, f"{source}: Xid {xid}")
         for name, now in health.read().items():
-            before, known[name] = known.get(name, 0 if RULES[name] is Rule.STATE else now), now
-            if now <= before:
-                continue
-            text = f"{source}: {name}"
-            text += "" if RULES[name] is Rule.STATE else f" rose from {before} to {now}"
-            if RULES[name] is Rule.LINK:
-                corrected.append((now - before, text))
-            else:
-                (found.notes if RULES[name] is Rule.NOTE else found.faults).append(text)
-        return corrected
+            rule = RULES[name]
+            before, known[name] = known.get(name, 0 if rule is Rule.STATE else now), now
+            if now > before:
+                rise = "" if rule is Rule.STATE else f" rose from {before} to {now}"
+                corrected = now - before if rule is Rule.LINK else 0
+                yield _Sign(address, f"{source}: {name}{rise}", corrected, rule is Rule.NOTE)
 
     def history(self) -> Findings:
         """What the counters hold from before, back to the boot or to the loading of the driver."""
@@ -141,11 +170,12 @@ class PathWatch(Resource):
             self.gpus.popitem()[1][0].close()
 
 
-def _in_log(events: list[Event]) -> Iterator[tuple[int, str]]:
+def _in_log(events: list[Event]) -> Iterator[_Sign]:
     counts: Counter[str] = Counter()
     for event in events:
         counts[event.device] += event.kind.corrected or 0
     for device, lines in counts.items():
         own = (event for event in events if event.device == device)
         first, count = max(own, key=lambda event: event.kind.corrected or 0), max(lines, 1)
-        yield count, f"the kernel logged {count} corrected errors of {device} ({first.line})"
+        text = f"the kernel logged {count} corrected errors of {device} ({first.line})"
+        yield _Sign(device, text, count)

@@ -1,5 +1,6 @@
 """Which drives and GPUs a host has, so that no level overlooks one."""
 
+import os
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -19,6 +20,8 @@ def record_hardware(site: Site, record: Recorder, ask_runtimes: bool) -> bool:
     fabric = Fabric((), (), is_one_node=True)
     with suppress(SetupError):  # a sandbox may have a GPU and no sysfs
         fabric = Fabric.scan(Machine())
+    record.describe("machine", os.uname().nodename)
+    record.describe("kernel", os.uname().release)
     record.hardware = survey(fabric, site, ask_runtimes)
     return any(x.is_emulated for x in fabric.drives if site.target and x.bdf == site.target.bdf)
 

@@ -136,6 +136,7 @@ class Lane:
             reason=join_parts([death.reason, outcome.reason if outcome.failures else ""]),
             category=outcome.category if outcome.corrupts else death.category,
             waivable=outcome.waivable and self._context.site.in_vm,
+            blames=(*outcome.blames, ""),
             extras={},
             attachments={name: text for name, text in death.logs.items() if text.strip()},
         )

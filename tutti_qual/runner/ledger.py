@@ -12,6 +12,7 @@ from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
 from tutti_qual.inventory.model import Limit, waivers_in
 from tutti_qual.inventory.normalise import entry_of
 from tutti_qual.paths import SUITES_DIR
+from tutti_qual.reports.claims import claims_about
 from tutti_qual.reports.model import Key, Measurement, Result, join_parts, names_of
 from tutti_qual.reports.provenance import Hardware, Invocation
 from tutti_qual.reports.run import Run
@@ -32,16 +33,18 @@ class Ledger:
         self._planned = {step: step.planned for step in plan.steps}
         if not invocation.every_file:
             self._drop_uncounted_claims(run)
+        if set(_declared(plan.site).scratch) - {str(each.bdf) for each in self.host.targets}:
+            self._drop_joint_claims()
         self.report = run.begin_host(
             self.host.name, [*self._planned.values()], self.host.vm is not None, self.host.waivers
         )
         record = self.report.record
         entry = entry_of(plan.site.entry or self.host)
         commands = {each.command for each in record.invocations}
-        if commands == {invocation.command} and record.inventory == entry and invocation.every_file:
-            self._drop_vanished()
+        same = commands == {invocation.command} and record.inventory == entry
+        self._is_repeat = same and invocation.every_file
         record.invocations.append(invocation)
-        record.inventory = entry
+        self.report.declare(entry)
         record.asked = tuple(dict.fromkeys(record.asked + plan.site.levels))
         record.hardware |= _declared(plan.site)
         record.needs_hardware |= any(map(_needs_hardware, plan.steps))
@@ -59,14 +62,21 @@ class Ledger:
             if counted.isdisjoint([(test.id, test.target), (test.id, None)]):
                 self._planned[step] = replace(test, claims=())
 
-    def _drop_vanished(self) -> None:
-        """The same command is no narrower, so a test that it lacks has ceased to exist.
+    def _drop_joint_claims(self) -> None:
+        """A run on some of the drives cannot show that they all work at once."""
+        for step, test in self._planned.items():
+            if joint := claims_about("drive set").intersection(test.claims):
+                kept = tuple(name for name in test.claims if name not in joint)
+                self._planned[step] = replace(test, claims=kept)
+
+    def drop_vanished(self, omitted: Iterable[Step]) -> None:
+        """A test that the same command neither runs nor omits has ceased to exist.
 
         So it is with a port's findings, which are tests only until they are mended.
         """
-        planned = {(step.id, step.address) for step in self.plan.steps}
+        existing = {(step.id, step.address) for step in (*self.plan.steps, *omitted)}
         for key, result in list(self.report.record.results.items()):
-            if result.is_test and key not in planned:
+            if self._is_repeat and result.is_test and key not in existing:
                 self.report.forget(key)
                 if result.outcome == "failed":
                     self.report.note(f"{result.id} failed earlier, and no longer exists")
@@ -93,6 +103,12 @@ class Ledger:
             emulated=emulated,
             detail=outcome.detail,
         )
+        if any(outcome.blames):
+            blamed = {name or result.subject for name in outcome.blames}
+            result = replace(result, blames=tuple(sorted(blamed)))
+        if outcome.left_out and result.claims:
+            self.report.record.left_out[result.key] = result.claims
+            result = replace(result, claims=())
         self.report.describe(extras.get("environment", {}))
         self.report.record.hardware |= Hardware(**extras.get("hardware", {}))
         self._perf_ran |= has(step.item, "perf") and result.outcome == "passed"
@@ -174,11 +190,9 @@ class Ledger:
             limit = test.removeprefix("limits::"), target
             if test.startswith("limits::") and (limit not in wanted or limit in self._measured):
                 self.report.forget((test, target))  # an earlier run's, and mended since
-        # A level promises the limits of every path, and not only those of the CPU's.
-        kinds = ("cpu.", "gpu") if self.plan.site.levels else ("cpu.",)
         for name, target in wanted:
             if (name, target) not in self._measured:
-                due = every_perf_test and self._perf_ran and name.startswith(kinds)
+                due = every_perf_test and self._perf_ran and name.startswith("cpu.")
                 self._unmeasured(name, target, is_error=due or not can_be_measured(name, items))
 
     def _report_waivers(self, deselected: Collection[str]) -> None:

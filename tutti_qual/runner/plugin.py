@@ -78,6 +78,7 @@ class Supervisor:
         run.record.invocation = invocation
         ledgers = [Ledger(run, plan, invocation) for plan in plans]
         for ledger, others in zip(ledgers, omitted, strict=True):
+            ledger.drop_vanished(others.steps)
             ledger.leave_out(others.runnable)
             ledger.report.record.reached_by = reached_by(ledger.plan.site, self._config.option)
         run.save()

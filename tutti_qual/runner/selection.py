@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pytest
@@ -40,14 +40,22 @@ class Selection:
         self._config = config
         self._wanted = {claim.name for name in asked for claim in levels()[name].claims}
         self._collected: list[pytest.Item] = []
+        self._files: set[Path] = set()
         self._lost_a_file = False
         config.pluginmanager.register(self)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected.append(item)
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
         self._lost_a_file |= report.failed
+        if report.passed and isinstance(collector, pytest.Module):
+            self._files.add(collector.path.resolve())
+        return report
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -66,14 +74,15 @@ class Selection:
         """Whether all of the suites were collected. If not, no one knows what was left out."""
         config, given = self._config, self._config.option
         start = config.invocation_params.dir
-        ignored = [Path(start, each).resolve() for each in given.ignore or ()]
         settings = [
             each for each in given.override_ini or () if each.startswith(_COLLECTION_SETTINGS)
         ]
+        # A port's checks are collected only when one is named, and support no level.
+        files = {*SUITES_DIR.rglob("test_*.py")} - {*SUITES_DIR.glob("contract/port/**/*.py")}
         return (
             any(SUITES_DIR.is_relative_to(Path(start, each).resolve()) for each in config.args)
-            and not any(each.is_relative_to(SUITES_DIR) for each in ignored)
-            and not (given.ignore_glob or settings or given.inifilename not in (None, os.devnull))
+            and files <= self._files
+            and not (settings or given.inifilename not in (None, os.devnull))
             and not (getattr(given, "lf", False) or self._lost_a_file)
         )
 
@@ -82,7 +91,7 @@ class Selection:
         ours = sys.argv[0] == "tutti-qual run"
         words = sys.argv[1:] if ours else self._config.invocation_params.args
         return Invocation(
-            [printable(str(word)) for word in ("tutti-qual" if ours else "pytest", *words)],
+            ["tutti-qual" if ours else "pytest", *map(printable, _spelt_out(words, base))],
             len(selected),
             len(left_out),
             dict(Counter(printable(test.partition("::")[0]) for test in left_out)),
@@ -91,3 +100,12 @@ class Selection:
             time.time(),
             this_tool(),
         )
+
+
+def _spelt_out(words: Iterable[str], base: Path) -> Iterator[str]:
+    """With each `@FILE` replaced by its lines, as pytest reads it."""
+    for word in map(str, words):
+        if word.startswith("@"):
+            yield from _spelt_out((base / word[1:]).read_text().splitlines(), base)
+        else:
+            yield word

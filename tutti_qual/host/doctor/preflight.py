@@ -10,7 +10,7 @@ from tutti_qual.host.doctor.bearing import Use, about, result_id
 from tutti_qual.host.doctor.checks import CHECKS, examine, title
 from tutti_qual.host.doctor.finding import Finding, Scope, Status, ok, problem
 from tutti_qual.host.links import chain_of
-from tutti_qual.recorder import Recorder
+from tutti_qual.recorder import NEXT_PART, Recorder
 from tutti_qual.site import Site
 
 CLAIM = "setup-sound"
@@ -116,7 +116,8 @@ class Preflight:
         problems = [each for each in found if each.status is Status.PROBLEM]
         unread = all(each.status is Status.UNKNOWN for each in found)
         outcome = "failed" if problems else "skipped" if found and unread else "passed"
-        reason = "\n".join(f"{each.subject} {each}".strip() for each in problems or found)
+        lines = [f"{each.subject} {each}".strip() for each in problems or found]
+        reason = (NEXT_PART if problems else "\n").join(lines)  # each needs its own waiver
         # Any other run lists only its own tests, and what is wrong.
         is_news = bool(problems or (self._in_full and found))
         self._recorder.result(name, outcome, reason, target, [CLAIM], only_updates=not is_news)

@@ -1,0 +1,39 @@
+"""Holds a folder's figures against the limits that its report shows, whichever run made them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tutti_qual.reports.claims import Level
+
+if TYPE_CHECKING:
+    from tutti_qual.reports.model import HostRecord
+
+# The figures that come from moving data on a declared path.
+_OF_A_PATH = re.compile(r"cpu\.|gpu\d+\.(striped\.)?(seq|rand|layerwise|gds)")
+
+
+def limits_of(host: "HostRecord") -> dict[tuple[str, str | None], Mapping[str, float]]:
+    """By name and drive. A limit of the whole host has no drive."""
+    owners = [host.inventory, *host.inventory.get("targets", ())]
+    return {
+        (name, owner.get("bdf")): limit
+        for owner in owners
+        for name, limit in owner.get("limits", {}).items()
+    }
+
+
+def limit_gaps(host: "HostRecord", level: Level) -> Iterator[str]:
+    limits = limits_of(host)
+    for figure in host.measurements if limits else ():
+        limit = limits.get((figure.name, figure.target), limits.get((figure.name, None), {}))
+        test = host.results.get((figure.test, figure.target))
+        judged = replace(figure, limit_min=limit.get("min"), limit_max=limit.get("max"))
+        if judged.missed and not (test and test.outcome in ("failed", "waived")):
+            where = f" on {figure.target}" * bool(figure.target)
+            yield f"{figure.name}{where} is outside a limit that was set after it was measured"
+    measured = {(x.name, drive) for x in host.measurements for drive in (x.target, None)}
+    for name, drive in limits:
+        if level.writes and _OF_A_PATH.match(name) and (name, drive) not in measured:
+            yield f"{name} was not measured{f' on {drive}' * bool(drive)}, and has a limit"
