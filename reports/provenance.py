@@ -11,7 +11,7 @@ from tutti_native.process import run
 
 UNKNOWN = "unknown"
 _CHECKOUT = Path(__file__).resolve().parents[1]
-_BUILT_FROM = Path(__file__).with_name("COMMIT")  # setup.py puts it in each package that it builds
+_BUILT_FROM = Path(__file__).with_name("COMMIT")  # filled in by setup.py or by `git archive`
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Tool:
 
 @functools.cache
 def this_tool() -> Tool:
-    commit = _BUILT_FROM.read_text().strip() if _BUILT_FROM.exists() else UNKNOWN
+    commit = _BUILT_FROM.read_text().strip().replace("$Format:%H$", UNKNOWN)
     if (_CHECKOUT / "pyproject.toml").exists() and (_CHECKOUT / ".git").exists():
         git = ["git", "--no-optional-locks", "-C", str(_CHECKOUT)]
         try:

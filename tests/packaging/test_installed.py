@@ -1,80 +1,84 @@
-"""The project as users get it: installed in a clean environment, away from the checkout."""
+"""The project as users get it: installed in a clean environment, away from the checkout.
 
+The sdist is built and run at the lowest declared versions, and it and the wheel on the oldest
+Python. The git URL gets the newest.
+"""
+
+import csv
 import json
-import os
-import shlex
-import subprocess
-import sys
-from pathlib import Path
+from email import message_from_string
 
 import pytest
 
-from tests.pythons import installed_pythons
+from tests.packaging.forms import CHECKOUT, Forms, call
 from tests.runs import write
 
-CHECKOUT = Path(__file__).parents[2]
-CLEAN = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PYTEST", "VIRTUAL"))}
-HEAD = subprocess.getoutput(f"git -C {shlex.quote(str(CHECKOUT))} rev-parse HEAD")
-PYTHONS = list(installed_pythons().values())
+FORMS = ("wheel", "sdist", "git", "zip")
+LINKED = ("fixtures", "inventory", "kernel_module", "reports", "suites")
 
 
-def call(*argv, cwd):
-    done = subprocess.run(argv, cwd=cwd, env=CLEAN, capture_output=True, text=True, timeout=1500)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+@pytest.fixture(scope="module")
+def forms(tmp_path_factory):
+    return Forms(tmp_path_factory.mktemp("forms"))
 
 
-def wheel_from_sdist(folder):
-    """From a copy of the tracked files, since a build litters its source tree."""
-    source = folder / "source"
-    call("git", "clone", "--quiet", "--no-checkout", CHECKOUT, source, cwd=folder)  # for its commit
-    for name in call("git", "ls-files", "-z", cwd=CHECKOUT).split("\0")[:-1]:
-        (source / name).parent.mkdir(parents=True, exist_ok=True)
-        if (CHECKOUT / name).is_symlink():
-            (source / name).symlink_to((CHECKOUT / name).readlink())
-        else:
-            (source / name).write_bytes((CHECKOUT / name).read_bytes())
-    call(sys.executable, "-m", "build", "--outdir", folder / "dist", source, cwd=folder)
-    return next(folder.glob("dist/*.whl"))
+def metadata_of(env):
+    (folder,) = env.glob("lib/*/site-packages/tutti_qual-*")
+    return folder
 
 
-@pytest.fixture(scope="module", params=["wheel on the oldest Python", "git on the newest"])
-def installed(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("installed")
-    if request.param.startswith("wheel"):
-        python, package = PYTHONS[0], wheel_from_sdist(folder)
-    else:
-        python, package = PYTHONS[-1], f"git+{CHECKOUT.as_uri()}"
-    call(python, "-m", "venv", "env", cwd=folder)
-    call(folder / "env/bin/pip", "install", "--quiet", package, cwd=folder)
-    return folder / "env"
-
-
-@pytest.mark.parametrize(
-    "words",
-    [("-m", "host or contract"), ("-m", "safe", "--vm", "--tgt", "00:04.0", "--no-html")],
-    ids=["gate", "vm"],
-)
-def test_the_suites_pass_from_any_folder(installed, tmp_path, words):
-    write(tmp_path, "pytest.ini", "[pytest]\naddopts = --no-such-option")
-    call(installed / "bin/tutti-qual", "run", *words, cwd=tmp_path)
-    (verdict,) = tmp_path.glob("reports/runs/*/verdict.json")
+def passing_run(forms, form, folder, *words):
+    write(folder, "pytest.ini", "[pytest]\naddopts = --no-such-option")
+    call(forms.installed(form) / "bin/tutti-qual", "run", *words, cwd=folder)
+    (verdict,) = folder.glob("reports/runs/*/verdict.json")
     (host,) = json.loads(verdict.read_text())["hosts"].values()
     assert host["verdict"] == "pass"
-    assert host["invocations"][0]["tool"]["commit"].startswith(HEAD)
-    assert {test["id"].split("/")[0] for test in host["tests"]} <= {"host", "contract", "safe"}
+    assert host["invocations"][0]["tool"]["commit"] == forms.commit
+    return {test["id"].split("/")[0] for test in host["tests"] if test["outcome"] == "passed"}
 
 
-def test_only_tutti_names_are_installed(installed):
-    (record,) = installed.glob("lib/*/site-packages/tutti_qual-*/RECORD")
-    tops = {line.split("/")[0] for line in record.read_text().splitlines()} - {".."}
-    assert all(top.startswith("tutti_") for top in tops), tops
+@pytest.mark.parametrize("form", FORMS)
+def test_every_source_file_is_installed_and_only_under_tutti_names(forms, form):
+    tracked = forms.git("ls-files", "-z", "tutti_native", "tutti_qual", *LINKED).split("\0")[:-1]
+    wanted = {name if name.startswith("tutti_") else f"tutti_qual/{name}" for name in tracked}
+    wanted -= {f"tutti_qual/{name}" for name in LINKED}
+    metadata = metadata_of(forms.installed(form))
+    names = {row[0] for row in csv.reader((metadata / "RECORD").read_text().splitlines())}
+    names = {x for x in names if not x.startswith(("..", metadata.name)) and not x.endswith(".pyc")}
+    compiled = {name for name in names if name.endswith(".abi3.so")}
+    assert names - compiled == wanted
+    assert len(compiled) == sum(name.endswith("/_build.py") for name in wanted)
 
 
-def test_another_project_keeps_its_own_options(installed, tmp_path):
+@pytest.mark.parametrize("form", FORMS)
+def test_the_licences_are_installed(forms, form):
+    folder = metadata_of(forms.installed(form))
+    metadata = message_from_string((folder / "METADATA").read_text())
+    assert metadata["License-Expression"].startswith("Apache-2.0 AND GPL-2.0-only")
+    for name in ("LICENSE", "kernel_module/LICENSE"):
+        assert (folder / "licenses" / name).read_text() == (CHECKOUT / name).read_text()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_gate_passes_from_any_folder(forms, form, tmp_path):
+    assert passing_run(forms, form, tmp_path, "-m", "host or contract") == {"host", "contract"}
+
+
+@pytest.mark.parametrize("form", ["sdist", "git"])
+def test_a_guest_is_qualified_from_any_folder(forms, form, tmp_path):
+    words = ("-m", "safe", "--vm", "--tgt", "00:04.0", "--no-html")
+    assert "safe" in passing_run(forms, form, tmp_path, *words)
+
+
+def test_an_unpacked_zip_can_be_worked_on(forms):
+    pytest = forms.installed("editable") / "bin/pytest"
+    assert " passed" in call(pytest, "-m", "contract", cwd=forms.folder / "edited")
+
+
+def test_another_project_keeps_its_own_options(forms, tmp_path):
     write(tmp_path, "conftest.py", "def pytest_addoption(parser): parser.addoption('--host')")
     write(
         tmp_path, "test_it.py", "def test_it(pytestconfig): assert pytestconfig.option.host == 'x'"
     )
-    assert "1 passed" in call(installed / "bin/pytest", "--host", "x", cwd=tmp_path)
+    assert "1 passed" in call(forms.installed("wheel") / "bin/pytest", "--host", "x", cwd=tmp_path)
     assert not (tmp_path / "reports").exists()
