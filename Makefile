@@ -7,13 +7,17 @@ BIN := $(VENV)/bin
 NATIVE := $(shell find tutti_native -name '_build.py' -o -name '*.c' -o -name '*.h')
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: qualify test setup setup-vm setup-host lint faults bench clean
+.PHONY: qualify check test setup setup-vm setup-host lint faults bench clean
 .NOTPARALLEL:
 
 qualify: setup-vm
 	$(BIN)/pytest --vm -m "safe or destructive"
 
-test: setup
+check: setup lint
+	$(BIN)/python -m tests check
+
+# This begins with the stages of `check`.
+test: setup lint
 	$(BIN)/python -m tests
 
 faults: setup-vm

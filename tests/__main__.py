@@ -1,6 +1,6 @@
 """`make test`: every check that needs no hardware, one stage on each core at a time.
 
-Arguments name the stages to run; the default is all of them.
+Arguments name the stages to run, and `check` names the quick ones. The default is all of them.
 """
 
 import os
@@ -19,15 +19,27 @@ from tutti_qual.vm.kernels import find_kernel, known_series
 FOLDER = Path("reports/runs/test")
 STAGE_SECONDS = 3600
 DRIVES = "safe or destructive"
-SLOW = ("tests/vm", "tests/lab", "tests/packaging", "tests/faults")
+OWN_STAGE = ("faults", "guest", "lab", "packaging", "vm")  # folders of tests/
 
 
-def stages():
+def suites(name, *words):
+    return name, ["pytest", "-q", *words, f"--report-dir={FOLDER / name}"]
+
+
+def unit_files():
+    files = sorted(Path("tests").rglob("test_*.py"))
+    return [str(file) for file in files if file.parts[1] not in OWN_STAGE]
+
+
+def quick_stages():
+    """`make check`. The unit tests come in two halves, for two cores."""
+    for half in (0, 1):
+        yield f"unit-{half + 1}", ["pytest", "-q", "-m", "not slow", *unit_files()[half::2]]
+    yield suites("gate", "-m", "host or contract")
+
+
+def long_stages():
     """Longest first, so that the last ones to start are short."""
-
-    def suites(name, *words):
-        return name, ["pytest", "-q", *words, f"--report-dir={FOLDER / name}"]
-
     yield "faults", ["tests.faults"]
     yield suites("qualify", "--vm", "-m", DRIVES)
     profiles = ["pytest", "-q", "tests/faults/test_profiles.py", "-k"]
@@ -35,6 +47,7 @@ def stages():
     yield "cured", [*profiles, "no_cure"]
     yield suites("guest", "--vm", "-n1", "tests/guest", "--no-html")
     yield "vm", ["pytest", "-q", "tests/vm"]
+    yield "slow", ["pytest", "-q", "-m", "slow", *unit_files()]
     for series in known_series():
         if find_kernel(series) != find_kernel(None):
             kernel = ["--vm", "-n1", "--vm-kernel", series, "--tgt", "00:04.0", "--no-html"]
@@ -49,9 +62,7 @@ def stages():
     moves = "test_udev or smoke_bind or test_bind or test_reload or test_filesystem"
     yield suites("udev", *profile, "udev", "-n1", "-m", DRIVES, "-k", moves)
     yield "packaging", ["pytest", "-q", "tests/packaging"]
-    yield "product", ["pytest", "-q", "tests", *(f"--ignore={path}" for path in SLOW)]
     yield "lab", ["pytest", "-q", "tests/lab"]
-    yield suites("gate", "-m", "host or contract")
 
 
 def run_stage(name, words):
@@ -72,9 +83,12 @@ def run_stage(name, words):
 
 
 def main(names):
-    known = dict(stages())
+    known = dict(quick_stages())
+    names = [each for name in names for each in (known if name == "check" else [name])]
+    if not names or set(names) - set(known):
+        known.update(long_stages())
     if unknown := set(names) - set(known):
-        sys.exit(f"there is no stage {unknown.pop()}. Choose from {', '.join(known)}.")
+        sys.exit(f"there is no stage {unknown.pop()}. Choose from check, {', '.join(known)}.")
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
     print(f"each stage's output goes to {FOLDER}/STAGE.log", flush=True)

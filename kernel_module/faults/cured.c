@@ -3,7 +3,6 @@
 #include <linux/capability.h>
 #include <linux/mm.h>
 #include <linux/uaccess.h>
-#include <linux/version.h>
 
 #include "faults.h"
 
@@ -165,11 +164,7 @@ WRAP(snvme_group_add_queues, int, struct snvme_file *file, void __user *arg)
 	return REAL(snvme_group_add_queues)(file, arg);
 }
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 4, 0)
-typedef const struct class *class_pointer;
-#else
-typedef struct class *class_pointer;
-#endif
+typedef typeof_member(struct device, class) class_pointer; /* const since 6.4 */
 
 /* A class's devnode() is what opens its nodes to everyone. Once dropped, it stays so. */
 WRAP(device_create, struct device *, class_pointer class, struct device *parent, dev_t devt,

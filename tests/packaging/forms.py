@@ -55,11 +55,13 @@ class Forms:
         where = [f"--git-dir={self.folder / 'project.git'}", f"--work-tree={CHECKOUT}"]
         return call("git", *where, "-c", "commit.gpgsign=false", *words, cwd=CHECKOUT)
 
-    def _built(self, kind):
-        clone = self.folder / f"for-{kind}"
-        call("git", "clone", "--quiet", "project.git", clone, cwd=self.folder)
-        call(sys.executable, "-m", "build", f"--{kind}", cwd=clone)
-        return next(clone.glob("dist/*"))
+    def _built(self, kind, source):
+        call(sys.executable, "-m", "build", f"--{kind}", cwd=source)
+        return next(source.glob("dist/*"))
+
+    def _cloned(self):
+        call("git", "clone", "--quiet", "project.git", "clone", cwd=self.folder)
+        return self.folder / "clone"
 
     def _unzipped(self, name):
         self.git("archive", "--format=zip", f"--output={self.folder / 'source.zip'}", "HEAD")
@@ -75,13 +77,11 @@ class Forms:
         pip = [env / "bin/pip", "install", "--quiet"]
         if form == "sdist":
             call(*pip, *lowest_versions(), cwd=env)
-            words = ["--no-index", "--no-build-isolation", self._built("sdist")]
+            words = ["--no-index", "--no-build-isolation", self._built("sdist", self._cloned())]
         elif form == "wheel":
-            words = [self._built("wheel")]
+            words = [self._built("wheel", self._unzipped("unzipped"))]
         elif form == "git":
             words = [f"git+{(self.folder / 'project.git').as_uri()}"]
-        elif form == "zip":
-            words = [self._unzipped("unzipped")]
         else:
             words = ["--editable", self._unzipped("edited")]
         call(*pip, *words, cwd=env)

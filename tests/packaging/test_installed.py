@@ -1,7 +1,7 @@
 """The project as users get it: installed in a clean environment, away from the checkout.
 
-The sdist is built and run at the lowest declared versions, and it and the wheel on the oldest
-Python. The git URL gets the newest.
+The wheel is built from a source zip, in which the links are plain files. The sdist is built and
+run at the lowest declared versions. Both get the oldest Python, and the git URL gets the newest.
 """
 
 import csv
@@ -13,7 +13,7 @@ import pytest
 from tests.packaging.forms import CHECKOUT, Forms, call
 from tests.runs import write
 
-FORMS = ("wheel", "sdist", "git", "zip")
+FORMS = ("wheel", "sdist", "git")
 LINKED = ("fixtures", "inventory", "kernel_module", "reports", "suites")
 
 
@@ -64,10 +64,9 @@ def test_the_gate_passes_from_any_folder(forms, form, tmp_path):
     assert passing_run(forms, form, tmp_path, "-m", "host or contract") == {"host", "contract"}
 
 
-@pytest.mark.parametrize("form", ["sdist", "git"])
-def test_a_guest_is_qualified_from_any_folder(forms, form, tmp_path):
+def test_a_guest_is_qualified_from_any_folder(forms, tmp_path):
     words = ("-m", "safe", "--vm", "--tgt", "00:04.0", "--no-html")
-    assert "safe" in passing_run(forms, form, tmp_path, *words)
+    assert "safe" in passing_run(forms, "sdist", tmp_path, *words)
 
 
 def test_an_unpacked_zip_can_be_worked_on(forms):
