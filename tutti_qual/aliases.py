@@ -48,6 +48,8 @@ ALIASES = {
     "fixtures.provision": "provision",
     "fixtures.remote": "runner.remote",
     "fixtures.supervisor": "runner",
+    "fixtures.supervisor.lane": "runner.backlog",
+    "runner.backlog:Lane": "runner.backlog:Backlog",
     "fixtures.vm": "vm",
     "fixtures.vm.archive": "toolchain.archive",
     "inventory.discovery": "host.discovery",

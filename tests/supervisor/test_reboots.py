@@ -16,11 +16,11 @@ def test_guests_boot_for_as_long_as_tests_get_their_turn(
     monkeypatch, module_loads, blamed_on_a_test, boots
 ):
     def crash(_):
-        del lane.pending[:blamed_on_a_test]
+        del backlog.pending[:blamed_on_a_test]
         return Death("the guest's kernel crashed")
 
-    lane = SimpleNamespace(pending=[None] * 9, reached_a_test_body=module_loads, run=crash)
-    lane.give_up = lambda *_: lane.pending.clear()
+    backlog = SimpleNamespace(pending=[None] * 9, reached_a_test_body=module_loads, run=crash)
+    backlog.give_up = lambda *_: backlog.pending.clear()
     monkeypatch.setattr(host_runner, "_connect", connect := MagicMock())
-    host_runner._run_in_guests(SimpleNamespace(cancelled=lambda: False), None, [lane])
+    host_runner._run_in_guests(SimpleNamespace(cancelled=lambda: False), None, [backlog])
     assert connect.call_count == boots

@@ -12,9 +12,9 @@ import pytest
 
 from tutti_native.errors import QualError
 from tutti_qual.reports.run import Run
+from tutti_qual.runner.backlog import Context
 from tutti_qual.runner.display import Display
 from tutti_qual.runner.host_runner import run_host
-from tutti_qual.runner.lane import Context
 from tutti_qual.runner.ledger import Ledger
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.runner.plan import Step

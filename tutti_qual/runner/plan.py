@@ -52,14 +52,14 @@ class Step:
 @dataclass
 class Plan:
     site: Site
-    # Each lane is one worker's work, safest first. None is the lane of tests with no target.
+    # One worker's work for each target's address, safest first. None has the tests with no target.
     lanes: dict[str | None, list[Step]] = field(default_factory=dict)
-    behind_iommu: list[Step] = field(default_factory=list)  # a lane in a guest of its own
+    behind_iommu: list[Step] = field(default_factory=list)  # for a guest of their own
     inapplicable: list[tuple[Step, str]] = field(default_factory=list)
 
     @property
     def runnable(self) -> list[Step]:
-        return [step for lane in self.lanes.values() for step in lane] + self.behind_iommu
+        return [step for each in self.lanes.values() for step in each] + self.behind_iommu
 
     @property
     def steps(self) -> list[Step]:

@@ -20,7 +20,7 @@ from tutti_qual.site import Site
 
 @dataclass(frozen=True)
 class Context:
-    """What every lane of a host shares. The callbacks may be called from any thread."""
+    """What every backlog of a host shares. The callbacks may be called from any thread."""
 
     config: pytest.Config
     site: Site
@@ -31,7 +31,7 @@ class Context:
     stops: list[Stop] = field(default_factory=list)  # those that bind the whole host
 
 
-class Lane:
+class Backlog:
     def __init__(self, context: Context, steps: Sequence[Step]) -> None:
         self._context = context
         self.target = steps[0].target
