@@ -188,7 +188,7 @@ def _entry(node: Node, key: str, readers: dict[str, Reader[Any]]) -> dict[str, A
 
 _GPU: dict[str, Reader[Any]] = {
     "index": integer(0, 4095),
-    "vendor": choice(*VENDORS),
+    "vendor": lambda node, key: choice(*VENDORS)(node, key),
 }
 
 

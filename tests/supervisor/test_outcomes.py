@@ -1,4 +1,4 @@
-"""Every way a test can end, in process (`contract`) and on a worker (`gpu`)."""
+"""Every way a test can end, without hardware (`contract`) and with it (`gpu`)."""
 
 import json
 import os
@@ -112,9 +112,9 @@ def test_each_ending_has_its_outcome(mixed):
     assert (run.status, run.verdict["verdict"]) == (1, "fail")
 
 
-def test_only_hardware_runs_leave_the_process_and_build_html(mixed):
+def test_every_test_runs_on_a_worker_and_only_hardware_runs_build_html(mixed):
     marker, run = mixed
-    assert run.host()["environment"]["worker"] == {"contract": "none", "gpu": "gw0"}[marker]
+    assert run.host()["environment"]["worker"] == "gw0"
     assert (run.folder / "localhost/report.html").exists() == (marker == "gpu")
 
 
@@ -166,7 +166,6 @@ def test_junit_names_the_host_and_counts_unrun_tests_as_failures(mixed):
     [
         ("def test_a(): pytest.skip('nothing here')", []),
         ("def test_a(): assert True", ["-k", "zebra"]),
-        ("def test_a(): assert True", ["--setup-only"]),
         ("import missing_module", []),
     ],
 )

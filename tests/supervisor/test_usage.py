@@ -38,6 +38,7 @@ LAB = """
         (["--vm", "-n", "-1"], "-n cannot be -1"),
         (["--vm", "--module-param", "depth"], "is not NAME=VALUE"),
         (["--vm", "--setup-plan"], "Use --collect-only"),
+        (["--vm", "--pdb"], "--pdb needs a terminal"),
         (["--vm", "-p", "no:xdist"], "needs the pytest-xdist plugin"),
         (["--inventory", "lab.yaml", "--host", "x", "--host", "y"], "both mean this machine"),
         (["--vm", "--rounds", "0"], "--rounds cannot be 0"),

@@ -1,4 +1,4 @@
-"""A worker that dies, sticks or is interrupted. `gpu` tests get a worker but no drive."""
+"""A worker that dies, sticks or is interrupted."""
 
 import signal
 from types import SimpleNamespace

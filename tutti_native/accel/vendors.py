@@ -1,13 +1,16 @@
-"""Every accelerator profile, as data. A new vendor is one more entry in VENDORS.
+"""Every accelerator profile, as data. A new vendor is one more Vendor.
 
 Names are spelt as CUDA's with the vendor's prefix, unless `spellings` says otherwise. `values`
 holds only confirmed numbers: any other is learnt from the installed SDK (see constants.py).
 """
 
+from collections import UserDict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tutti_native.errors import SetupError
+from tutti_native.extensions import extensions
 
 
 @dataclass(frozen=True)
@@ -224,8 +227,33 @@ HOST = Vendor(
     ticks_per_second=1e9,
 )
 
-# In order of detection. CUDA follows the other GPUs because MetaX ships CUDA-named libraries.
-VENDORS = {vendor.name: vendor for vendor in (MACA, MUSA, HIP, CUDA, HOST)}
+
+class _Vendors(UserDict[str, Vendor]):
+    """Filled on first use, since a lab's module imports this one to define its profile."""
+
+    def __init__(self) -> None:
+        pass
+
+    @cached_property
+    def data(self) -> dict[str, Vendor]:  # type: ignore[override]
+        # In order of detection. CUDA follows the others because MetaX ships CUDA-named libraries.
+        ours = {vendor.name: vendor for vendor in (MACA, MUSA, HIP, CUDA, HOST)}
+        added = extensions("vendors")
+        for name, vendor in added.items():
+            if (
+                not isinstance(vendor, Vendor)
+                or vendor.name != name
+                or not name.islower()
+                or name in ours
+            ):
+                raise SetupError(
+                    f"the entry point {name} must name a Vendor called {name!r}, in lower case and "
+                    f"other than {', '.join(ours)}. Correct it in its package."
+                )
+        return {**added, **ours}
+
+
+VENDORS = _Vendors()
 
 
 def vendor_named(name: str) -> Vendor:

@@ -40,11 +40,11 @@ class GpuKind:
 
 
 STAND_IN = GpuKind("stand-in", None, "tutti_standin_gpu")
-_GPU_KINDS = {
-    vendor.pci_vendor: GpuKind(vendor.maker, vendor.name, vendor.kernel_driver)
-    for vendor in VENDORS.values()
-    if vendor.pci_vendor
-}
+
+
+def _gpu_kind(pci_vendor: int | None) -> GpuKind | None:
+    makers = (each for each in VENDORS.values() if pci_vendor and each.pci_vendor == pci_vendor)
+    return next((GpuKind(each.maker, each.name, each.kernel_driver) for each in makers), None)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Function:
     def gpu_kind(self) -> GpuKind | None:
         if self._ids == _IVSHMEM:
             return STAND_IN
-        return _GPU_KINDS.get(self._ids[0] or 0) if self._class >> 16 in _GPU_BASE_CLASSES else None
+        return _gpu_kind(self._ids[0]) if self._class >> 16 in _GPU_BASE_CLASSES else None
 
     @property
     def is_nvswitch(self) -> bool:

@@ -15,6 +15,7 @@ from tutti_qual.runner.outcome import Outcome, fold
 from tutti_qual.runner.plan import Step
 from tutti_qual.runner.state import TEST_SECONDS
 from tutti_qual.runner.stops import Stop
+from tutti_qual.runner.user_setup import UserSetup
 from tutti_qual.site import Site
 
 
@@ -29,6 +30,8 @@ class Context:
     say: Callable[[str], None]
     cancelled: Callable[[], bool]
     stops: list[Stop] = field(default_factory=list)  # those that bind the whole host
+    setup: UserSetup = field(default_factory=UserSetup)
+    warn: Callable[[dict[str, Any]], None] = lambda event: None
 
 
 class Backlog:
@@ -54,10 +57,13 @@ class Backlog:
             config.invocation_params.dir.resolve(),
             config.option.timeout or TEST_SECONDS,
             stops=(*self._context.stops, *self._stops),
+            setup=self._context.setup,
         )
         files = list(dict.fromkeys(step.item.path.resolve() for step in self.pending))
+        # A worker cannot tell which failures are waived. With waivers, only the supervisor counts.
+        most_failures = 0 if job.site.host.waivers else config.option.maxfail or 0
         try:
-            for name, data in connection.session(job, files, [f"--tb={config.option.tbstyle}"]):
+            for name, data in connection.session(job, files, [f"--maxfail={most_failures}"]):
                 if name == "tutti_stuck":
                     raise WorkerLostError(_stuck(data["stacks"]))
                 self._handle(name, data)
@@ -105,8 +111,13 @@ class Backlog:
             self._errors.append(self._report(data).longreprtext)
         elif name == "internal_error":
             self._errors.append(data["formatted_error"])
+        elif name == "warning_recorded" and data["when"] == "runtest":
+            self._context.warn(data)
         elif name == "workerfinished":
-            self._errors += data["workeroutput"].get("usage_error", [])
+            output = data["workeroutput"]
+            self._errors += output.get("usage_error", [])
+            if reason := output["shouldfail"] or output["shouldstop"]:
+                self.give_up(str(reason))
 
     def _report(self, data: dict[str, Any]) -> pytest.TestReport:
         config = self._context.config

@@ -11,13 +11,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import execnet
-from execnet.gateway_base import Popen2IO, get_execmodel
 
-from tutti_qual.paths import SUITES_DIR
+from tutti_qual.paths import PACKAGES_DIR, SUITES_DIR
+from tutti_qual.runner import internals
+from tutti_qual.runner.ids import file_id
 from tutti_qual.runner.job import (
     CLEAN_UP_SECONDS,
     GREETING,
@@ -26,13 +29,12 @@ from tutti_qual.runner.job import (
     Job,
 )
 from tutti_qual.runner.links import WORKER, Death, Link
+from tutti_qual.runner.user_setup import UserSetup
 
 Event = tuple[str, dict[str, Any]]
 
 _START_SECONDS = 300
 _BETWEEN_TESTS_SECONDS = 4 * 3600  # behind the host lock, whose own wait has a deadline
-_PLUGINS = ("xdist.plugin", "pytest_timeout", "allure_pytest.plugin", "tutti_qual.fixtures.plugin")
-_UNUSED = ("cacheprovider", "doctest", "junitxml", "pastebin")
 
 
 class WorkerLostError(Exception):
@@ -50,8 +52,7 @@ class Connection:
         self._streams = link.stdin.makefile("wb"), link.stdout.makefile("rb")
         try:
             self._await_greeting()
-            streams = Popen2IO(*self._streams, get_execmodel("thread"))
-            self._gateway = execnet.Gateway(streams, execnet.XSpec("popen//id=worker"))  # type: ignore[arg-type]
+            self._gateway = internals.connect_gateway(*self._streams)
             self._control = self._gateway.remote_exec(
                 f"from {WORKER} import Worker; Worker(channel, {over_network}).serve()"
             )
@@ -82,23 +83,26 @@ class Connection:
     def session(self, job: Job, files: Sequence[Path], options: Sequence[str]) -> Iterator[Event]:
         """Run the job as one xdist session and yield its events. Raises WorkerLostError."""
         events: queue.Queue[Event | None] = queue.Queue()
-        target = job.site.target
+        setup, target = job.setup, job.site.target
+        job = replace(job, files={self._locate(setup, x): str(file_id(x, job.base)) for x in files})
         worker_input = {
+            **setup.worker_input,
             "workerid": "gw0",
             "workercount": 1,
             "testrunuid": job.site.run_id,
             "mainargv": sys.argv,
             "tutti_job": pickle.dumps(job),
         }
+        words = [*setup.arguments(partial(self._locate, setup)), *options, *map(str, job.files)]
+        words += [f"--timeout={job.timeout}", "--timeout-method=signal"]
+        words.append("--continue-on-collection-errors")
+        path = dict.fromkeys([*self._far["path"], *map(str, setup.import_paths)])
         try:
             channel = self._gateway.newchannel()
             channel.setcallback(events.put, endmarker=None)
-            self._control.send(("session", channel, str(target.bdf) if target else None))
-            channel.send(
-                (worker_input, self._arguments(job, files, options), {}, self._far["path"])
-            )
-            channel.send(("runtests_all", {}))
-            channel.send(("shutdown", {}))
+            folder = str(setup.on_host(job.base))
+            self._control.send(("session", channel, str(target.bdf) if target else None, folder))
+            internals.request_session(channel, worker_input, words, list(path))
         except OSError:
             raise self.lost() from None
         finished = False
@@ -108,16 +112,10 @@ class Connection:
         if not finished or not self._gateway.hasreceiver():
             raise self.lost()
 
-    def _arguments(self, job: Job, files: Sequence[Path], options: Sequence[str]) -> list[str]:
-        root, suites = self._far["root"], Path(self._far["suites"])
-        words = ["--disable-plugin-autoload", "-c", "/dev/null", f"--rootdir={root}"]
-        words += [f"--confcutdir={root}", "--continue-on-collection-errors"]
-        words += [f"--timeout={job.timeout}", "--timeout-method=signal", *options]
-        words += [f"-p{name}" for name in (*_PLUGINS, *(f"no:{each}" for each in _UNUSED))]
-        for file in files:
-            ours = file.is_relative_to(SUITES_DIR)
-            words.append(str(suites / file.relative_to(SUITES_DIR) if ours else file))
-        return words
+    def _locate(self, setup: UserSetup, path: Path) -> Path:
+        if path.is_relative_to(SUITES_DIR):
+            return Path(self._far["suites"], path.relative_to(SUITES_DIR))
+        return Path(self._far["root"]) if path == PACKAGES_DIR else setup.on_host(path)
 
     def _next(self, events: "queue.Queue[Event | None]", longest_test: float) -> Event | None:
         deadline = time.monotonic() + longest_test + _BETWEEN_TESTS_SECONDS

@@ -18,15 +18,22 @@ from tutti_qual.runner.host_runner import run_host
 from tutti_qual.runner.ledger import Ledger
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.runner.plan import Step
+from tutti_qual.runner.remote.user_files import UserFiles
 from tutti_qual.runner.signals import interrupts
 from tutti_qual.runner.summary import host_line
+from tutti_qual.runner.user_setup import UserSetup
 
 _SAVE_SECONDS = 5
 _PROGRESS_SECONDS = 30
 
 
 class Dispatcher:
-    def __init__(self, session: pytest.Session, run: Run, display: Display) -> None:
+    def __init__(
+        self, session: pytest.Session, run: Run, display: Display, setup: UserSetup | None = None
+    ) -> None:
+        self._setup = setup or UserSetup()
+        self._files: UserFiles | None = None
+        self._plain = False
         self._session, self._run, self._display = session, run, display
         self._calls: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._active: dict[Ledger, int] = {}  # with the number of tests settled
@@ -34,6 +41,13 @@ class Dispatcher:
         self.interrupted = False
 
     def run(self, ledgers: Sequence[Ledger]) -> None:
+        if any(ledger.host.ssh for ledger in ledgers):
+            tests = {item.path.resolve() for item in self._session.items}
+            self._files = UserFiles(self._session.config, self._setup, tests)
+        # With one host and no hardware, the terminal looks like that of any pytest run.
+        self._plain = len(ledgers) == 1 and ledgers[0].plan.in_process
+        if not self._plain:
+            self._display.hide_file_names()
         try:
             with interrupts(self._interrupt):
                 self._serve_all(list(ledgers))
@@ -52,7 +66,7 @@ class Dispatcher:
             if time.monotonic() - saved > _SAVE_SECONDS:
                 self._run.save()
                 saved = time.monotonic()
-            if time.monotonic() - reported > _PROGRESS_SECONDS:
+            if time.monotonic() - reported > _PROGRESS_SECONDS and not self._plain:
                 self._show_progress()
                 reported = time.monotonic()
 
@@ -69,7 +83,8 @@ class Dispatcher:
 
     def _start(self, ledger: Ledger) -> None:
         self._active[ledger] = 0
-        self._display.say(f"{ledger.host.name}: starting {len(ledger.plan.runnable)} tests")
+        if not self._plain:
+            self._display.say(f"{ledger.host.name}: starting {len(ledger.plan.runnable)} tests")
         threading.Thread(target=self._serve, args=(ledger,), daemon=True).start()
 
     def _serve(self, ledger: Ledger) -> None:
@@ -80,10 +95,12 @@ class Dispatcher:
             lambda text: self._calls.put(partial(ledger.report.note, text)),
             lambda text: self._calls.put(partial(self._display.say, f"{ledger.host.name}: {text}")),
             lambda: self._cancelled,
+            setup=self._setup,
+            warn=lambda event: self._calls.put(partial(self._display.warn, event)),
         )
         cause = ""
         try:
-            run_host(context, ledger.plan)
+            run_host(context, ledger.plan, self._files)
         except QualError as error:
             cause = str(error)
         except Exception:
@@ -93,7 +110,9 @@ class Dispatcher:
 
     def _settle(self, ledger: Ledger, step: Step, outcome: Outcome) -> None:
         self._active[ledger] += 1
-        self._display.show(ledger.host.name, ledger.settle(step, outcome), step, outcome)
+        self._display.show(
+            ledger.host.name, ledger.settle(step, outcome), step, outcome, self._plain
+        )
 
     def _end(self, ledger: Ledger, cause: str) -> None:
         del self._active[ledger]

@@ -1,8 +1,9 @@
 """Shows settled results through pytest's own reporters, and ends with the verdict."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 import pytest
 
@@ -10,6 +11,8 @@ from tutti_qual.reports import layout
 from tutti_qual.reports.defects import is_known
 from tutti_qual.reports.model import Key, Result
 from tutti_qual.reports.run import Run
+from tutti_qual.runner import internals
+from tutti_qual.runner.last_failed import LastFailed
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.runner.plan import Step
 from tutti_qual.runner.summary import summary
@@ -34,6 +37,8 @@ class Display:
         self._config = config
         self._shown: set[tuple[str, Key, str]] = set()
         self._hidden = 0
+        self._last_failed = LastFailed()
+        config.pluginmanager.register(self._last_failed)
         config.pluginmanager.register(self)
 
     def say(self, text: str) -> None:
@@ -42,10 +47,21 @@ class Display:
 
     def _write(self, text: str, **markup: bool) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
-            if terminal._tw.width_of_current_line:
-                terminal.write("\n")
-            terminal.currentfspath = None
+            internals.end_line(terminal)
             terminal.write_line(text, **markup)
+
+    def hide_file_names(self) -> None:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            internals.hide_file_names(terminal)
+
+    def warn(self, event: dict[str, Any]) -> None:
+        """Repeat a warning that a test raised on a worker."""
+        data = event["warning_message_data"]
+        kind = type(data["category_class_name"] or "Warning", (Warning,), {})
+        text = kind(data["message_str"])
+        message = warnings.WarningMessage(text, kind, data["filename"], data["lineno"])
+        fields = {"warning_message": message, "when": "runtest", "nodeid": event["nodeid"]}
+        self._config.hook.pytest_warning_recorded.call_historic(kwargs={**fields, "location": None})
 
     def show(
         self,
@@ -68,6 +84,11 @@ class Display:
         elif step:  # pytest leaves the file out of such a test's id
             path = str(step.item.path)
             nodeid = f"{path}::{name}{where}"
+        last = outcome.last if outcome else None
+        properties = [("host", host), ("emulated", result.emulated)]
+        if last and self._config.option.capture in ("no", "tee-sys"):
+            for line_of_output in (last.capstdout + last.capstderr).splitlines():
+                self._write(line_of_output)
         for when in ("call", "teardown"):
             report = pytest.TestReport(
                 nodeid,
@@ -76,11 +97,13 @@ class Display:
                 "passed",
                 None,
                 when,
-                user_properties=[("host", host), ("emulated", result.emulated)],
+                user_properties=[*properties, *(last.user_properties if last else ())],
                 settled="passed",
             )
             if when == "call":
                 _fill(report, result, outcome or Outcome(result.outcome))
+                if step:
+                    self._last_failed.add(report, step.item.nodeid, nodeid.removesuffix(where))
             self._config.hook.pytest_runtest_logreport(report=report)
 
     @pytest.hookimpl(tryfirst=True)
@@ -90,22 +113,17 @@ class Display:
     @contextmanager
     def without_known_failures(self, terminal: pytest.TerminalReporter) -> Iterator[None]:
         """Keep them from pytest's tracebacks and short summary, unless -v or --tb asks."""
-        failed = terminal.stats.get("failed", [])
-        new = [report for report in failed if not getattr(report, "known", False)]
         given = self._config.option
-        if len(new) == len(failed) or given.verbose > 0 or given.tbstyle != "auto":
+        brief = given.verbose <= 0 and given.tbstyle == "auto"
+        with internals.failures_hidden(
+            terminal, lambda x: brief and getattr(x, "known", False)
+        ) as count:
             yield
-            return
-        terminal.stats["failed"] = new
-        try:
-            yield
-        finally:
-            terminal.stats["failed"] = failed
-        self._hidden = len(failed) - len(new)
+        self._hidden = count
 
     def summarise(self, run: Run, hosts: list[str]) -> None:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        width = terminal._tw.fullwidth if terminal and terminal.hasmarkup else _FILE_WIDTH
+        width = internals.width_of(terminal) if terminal and terminal.hasmarkup else _FILE_WIDTH
         for line in summary([run.record.hosts[name] for name in hosts], width):
             self._write(line, bold=not line.startswith(" "))
         if self._hidden:
@@ -125,7 +143,9 @@ class Display:
 def _fill(report: pytest.TestReport, result: Result, outcome: Outcome) -> None:
     report.__dict__.update(settled=result.outcome, known=is_known(result))
     report.outcome, report.duration = _AS_PYTEST[result.outcome], result.duration
-    if report.skipped:
+    if report.passed and outcome.last:
+        report.sections = list(outcome.last.sections)
+    elif report.skipped:
         report.longrepr = (report.location[0], (report.location[1] or 0) + 1, result.reason)
     elif report.failed:
         report.longrepr = result.reason

@@ -11,17 +11,20 @@ from tutti_qual.runner.job import CLEAN_UP_SECONDS
 from tutti_qual.runner.links import Death, LocalTransport, Transport, VmTransport
 from tutti_qual.runner.plan import Plan
 from tutti_qual.runner.remote.transport import SshTransport
+from tutti_qual.runner.remote.user_files import UserFiles
 from tutti_qual.runner.state import PARALLEL_TARGETS
 
 _FRUITLESS_BOOTS = 3
 
 
-def run_host(context: Context, plan: Plan) -> None:
+def run_host(context: Context, plan: Plan, files: UserFiles | None = None) -> None:
     """Raises QualError where the host cannot go on; the tests left over are then `not_run`."""
     if context.cancelled() or not plan.runnable:
         return
     transport = _transport(context, plan)
     context = replace(context, site=transport.prepare(plan.site))
+    if files and isinstance(transport, SshTransport):
+        context = replace(context, setup=transport.send(context.setup, files))
     backlogs = [Backlog(context, steps) for steps in plan.lanes.values()]
     at_once = context.config.stash[PARALLEL_TARGETS]
     if isinstance(transport, VmTransport):

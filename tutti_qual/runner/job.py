@@ -1,11 +1,13 @@
 """What the supervisor hands a worker. Travels one way, pickled; only plain data comes back."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
 from tutti_qual.runner.stops import Stop
+from tutti_qual.runner.user_setup import UserSetup
 from tutti_qual.site import Site
 
 GREETING = b"tutti-qual worker ready\n"
@@ -22,6 +24,8 @@ class Job:
     timeout: float  # for a test that sets none of its own
     stop: tuple[int, str] | None = None  # a rung that has failed on this target, and why
     stops: tuple[Stop, ...] = ()  # from failures before this worker began
+    setup: UserSetup = field(default_factory=UserSetup)
+    files: Mapping[Path, str] = field(default_factory=dict)  # on the host, with their names in ids
 
 
 def time_limit(item: pytest.Item, default: float, in_body: bool) -> float:

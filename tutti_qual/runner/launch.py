@@ -8,14 +8,31 @@ from pathlib import Path
 
 import pytest
 
+from tutti_native.accel.vendors import VENDORS
 from tutti_native.errors import QualError
+from tutti_qual.host.doctor.checks import lab_checks
 from tutti_qual.paths import SUITES_DIR
+from tutti_qual.runner import internals
+from tutti_qual.runner.ids import lab_tests
 from tutti_qual.runner.plugin import Supervisor
 from tutti_qual.runner.sites import sites_for
-from tutti_qual.runner.state import NO_ASSERTS, PARALLEL_TARGETS, SITE, TEST_SECONDS
+from tutti_qual.runner.state import NO_ASSERTS, OPTIONS, PARALLEL_TARGETS, SITE, TEST_SECONDS
+from tutti_qual.runner.user_setup import options_of
 
 _QUALIFYING = pytest.StashKey[bool]()
 _OTHER_TEST_SECONDS = 1800
+
+
+def load_extensions(early_config: pytest.Config) -> None:
+    """Load what labs' packages add, and let their conftest files declare options."""
+    try:
+        folders, _, _ = lab_tests(), lab_checks(), list(VENDORS)
+    except QualError as error:
+        raise pytest.UsageError(str(error)) from None
+    paths = internals.initial_paths(early_config)
+    if folders and not any(os.path.exists(each.partition("::")[0]) for each in paths):
+        paths.append(os.curdir)  # where pytest would have looked
+    paths += map(str, folders)
 
 
 def read_command_line(config: pytest.Config) -> None:
@@ -25,7 +42,7 @@ def read_command_line(config: pytest.Config) -> None:
         if not hasattr(given, option):
             raise pytest.UsageError(f"tutti-qual needs the {plugin} plugin. Do not disable it.")
     if config.args_source != pytest.Config.ArgsSource.ARGS:
-        config.args = [str(_default_path(config))]
+        config.args = [str(path) for path in _default_paths(config)]
     config.stash[_QUALIFYING] = _is_qualifying(config)
     if config.stash[_QUALIFYING]:
         if given.tx or given.distload or given.dist != "no" or getattr(given, "looponfail", False):
@@ -40,6 +57,7 @@ def read_command_line(config: pytest.Config) -> None:
         usual = min(2, cores) if given.vm and not given.inventory else 1
         config.stash[PARALLEL_TARGETS] = (cores if many else given.numprocesses) or usual
         given.numprocesses = None
+        config.stash[OPTIONS] = options_of(config)
 
 
 def configure(config: pytest.Config) -> None:
@@ -73,19 +91,20 @@ def check_marker_names(config: pytest.Config) -> None:
             raise pytest.UsageError(f"-m names no such marker: {word}. {advice}")
 
 
-def _default_path(config: pytest.Config) -> Path:
+def _default_paths(config: pytest.Config) -> list[Path]:
     here = config.invocation_params.dir.resolve()
     checkout = SUITES_DIR.parent
     inside = any(here.is_relative_to(checkout / name) for name in ("suites", "tests"))
-    return here if inside and not config.option.level else SUITES_DIR
+    return [here] if inside and not config.option.level else [SUITES_DIR, *lab_tests()]
 
 
 def _is_qualifying(config: pytest.Config) -> bool:
     given = config.option
     if given.qualify or given.level or given.tgt or given.vm or given.inventory or given.report_dir:
         return True
+    ours = SUITES_DIR, *lab_tests()
     paths = [Path(argument.partition("::")[0]).resolve() for argument in config.args]
-    return any(p.is_relative_to(SUITES_DIR) or SUITES_DIR.is_relative_to(p) for p in paths)
+    return any(SUITES_DIR.is_relative_to(p) or any(map(p.is_relative_to, ours)) for p in paths)
 
 
 def _refuse_foreign_ini(config: pytest.Config) -> None:

@@ -72,6 +72,7 @@ class Plan:
 
     @property
     def in_process(self) -> bool:
+        """Whether a process on this machine, with no hardware, is all that the plan needs."""
         return not self.uses_hardware and not self.site.host.ssh
 
 

@@ -6,23 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from tutti_native.errors import QualError
 from tutti_qual.reports import layout
 from tutti_qual.reports.run import Run
 from tutti_qual.reports.verdict import read_verdict
+from tutti_qual.runner.dispatch import Dispatcher
 from tutti_qual.runner.display import Display
 from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.ledger import Ledger
 from tutti_qual.runner.marks import has, needs_target
-from tutti_qual.runner.observer import Observer
-from tutti_qual.runner.outcome import Outcome, fold
+from tutti_qual.runner.outcome import Outcome
 from tutti_qual.runner.plan import NO_TARGET, Plan, plan_host
 from tutti_qual.runner.selection import Selection
 from tutti_qual.runner.signals import interrupts, outlive_terminal
 from tutti_qual.runner.sites import reached_by, why_not_here
-from tutti_qual.runner.state import SITE
+from tutti_qual.runner.state import OPTIONS
+from tutti_qual.runner.user_setup import UserSetup, gather
 from tutti_qual.site import Site
 
 
@@ -35,11 +35,10 @@ class Supervisor:
         self._config, self._sites = config, sites
         self._base = config.invocation_params.dir.resolve()
         self._allure_copy = config.option.allure_report_dir
-        self._observer = Observer(config)
+        config.option.allure_report_dir = None  # the workers write Allure's files
         self._display = Display(config)
         self._selection = Selection(config, sites[0].levels)
         self._deselected: list[pytest.Item] = []
-        self._reports: list[pytest.TestReport] = []
         self._run: Run | None = None
         self._trouble = ""
         self._passed = False
@@ -51,6 +50,7 @@ class Supervisor:
         self._require_a_target(session.items)
         plans = [plan_host(site, session.items, self._base) for site in self._sites]
         self._refuse_misleading(plans)
+        setup = gather(self._config, self._config.stash.get(OPTIONS, {}))
         self._deselected = self._selection.left_out(session.items)
         try:
             run, ledgers = self._open(session, plans)
@@ -62,7 +62,7 @@ class Supervisor:
         cause = "the run ended early"
         try:
             with interrupts(_interrupt):
-                cause = self._run_all(session, run, ledgers)
+                cause = self._run_all(session, run, ledgers, setup)
         except KeyboardInterrupt:
             cause = "the run was interrupted"
             raise pytest.exit.Exception(cause, pytest.ExitCode.INTERRUPTED) from None
@@ -95,11 +95,6 @@ class Supervisor:
             raise pytest.UsageError(NO_TARGET)
 
     def _refuse_misleading(self, plans: Sequence[Plan]) -> None:
-        if self._config.getoption("setuponly", False) and not all(p.in_process for p in plans):
-            raise pytest.UsageError(
-                "--setup-only and --setup-plan do not reach workers, which would run the tests. "
-                "Use --collect-only for a dry run."
-            )
         folder = self._config.option.report_dir
         if folder and not any(plan.steps for plan in plans) and (folder / layout.VERDICT).exists():
             raise pytest.UsageError(
@@ -113,7 +108,9 @@ class Supervisor:
                 "Give each other host its `ssh:`, or choose one with --host."
             )
 
-    def _run_all(self, session: pytest.Session, run: Run, ledgers: Sequence[Ledger]) -> str:
+    def _run_all(
+        self, session: pytest.Session, run: Run, ledgers: Sequence[Ledger], setup: UserSetup
+    ) -> str:
         """Returns why the run was cut short, if it was."""
         if session.testsfailed:
             return "some test files could not be loaded; see the errors above"
@@ -126,44 +123,11 @@ class Supervisor:
                 ledger.settle(step, Outcome("skipped", reason))
                 if reason == NO_TARGET:
                     ledger.report.note("no target was given, so no drive was qualified")
-        for ledger in ledgers:
-            if ledger.plan.in_process:
-                self._run_here(session, ledger, alone=len(ledgers) == 1)
-        if elsewhere := [ledger for ledger in ledgers if not ledger.plan.in_process]:
-            from tutti_qual.runner.dispatch import Dispatcher
-
-            if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
-                terminal.showfspath = False
-            dispatcher = Dispatcher(session, run, self._display)
-            dispatcher.run(elsewhere)
-            if dispatcher.interrupted:
-                raise KeyboardInterrupt
+        dispatcher = Dispatcher(session, run, self._display, setup)
+        dispatcher.run(ledgers)
+        if dispatcher.interrupted:
+            raise KeyboardInterrupt
         return str(session.shouldfail or session.shouldstop or "")
-
-    def _run_here(self, session: pytest.Session, ledger: Ledger, alone: bool) -> None:
-        self._config.stash[SITE] = ledger.plan.site
-        steps = ledger.plan.runnable
-        for step, following in zip(steps, [*steps[1:], None], strict=False):
-            if session.shouldfail or session.shouldstop:
-                return
-            self._reports = []
-            self._config.hook.pytest_runtest_protocol(
-                item=step.item, nextitem=following.item if following else None
-            )
-            outcome = fold(self._reports, self._observer.drain())
-            result = ledger.settle(step, outcome)
-            self._display.show(ledger.host.name, result, step, outcome, plain_id=alone)
-
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
-        """As pytest's own, but reports wait until limits and waivers have been applied."""
-        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        self._reports += runtestprotocol(item, log=False, nextitem=nextitem)
-        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-        return True
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not hasattr(report, "settled"):
-            self._reports.append(report)  # a subtest's
 
     def _finish(
         self, session: pytest.Session, run: Run, ledgers: Sequence[Ledger], cause: str

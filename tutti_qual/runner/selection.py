@@ -14,7 +14,7 @@ from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports.claims import claims, levels
 from tutti_qual.reports.provenance import Invocation, this_tool
 from tutti_qual.reports.text import printable
-from tutti_qual.runner.ids import qualified_id
+from tutti_qual.runner.ids import lab_tests, qualified_id
 from tutti_qual.runner.marks import subject_of
 
 _CLAIMS = pytest.StashKey[tuple[str, ...]]()
@@ -78,7 +78,8 @@ class Selection:
             each for each in given.override_ini or () if each.startswith(_COLLECTION_SETTINGS)
         ]
         # A port's checks are collected only when one is named, and support no level.
-        files = {*SUITES_DIR.rglob("test_*.py")} - {*SUITES_DIR.glob("contract/port/**/*.py")}
+        files = {x for folder in (SUITES_DIR, *lab_tests()) for x in folder.rglob("test_*.py")}
+        files -= {*SUITES_DIR.glob("contract/port/**/*.py")}
         return (
             any(SUITES_DIR.is_relative_to(Path(start, each).resolve()) for each in config.args)
             and files <= self._files

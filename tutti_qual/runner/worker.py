@@ -4,7 +4,6 @@ import contextlib
 import gc
 import os
 import queue
-import runpy
 import signal
 import sys
 import threading
@@ -13,9 +12,9 @@ import traceback
 from typing import Any, NoReturn
 
 from execnet import Channel
-from execnet.gateway_base import WorkerGateway, get_execmodel, init_popen_io
 
 from tutti_qual.paths import PACKAGES_DIR, SUITES_DIR
+from tutti_qual.runner import internals
 from tutti_qual.runner.job import (
     CLEAN_UP_SECONDS,
     GREETING,
@@ -28,17 +27,11 @@ _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _disconnected = threading.Event()
 
 
-class _Gateway(WorkerGateway):
-    def _terminate_execution(self) -> None:
-        """execnet would allow ten seconds, which is too few to hand a drive back."""
-        _disconnected.set()
-
-
 def main() -> None:
     gc.set_threshold(50_000)  # collections are a tenth of pytest's start-up in an emulated guest
+    os.environ.pop("PYTEST_ADDOPTS", None)  # the job has every option
     os.write(1, GREETING)
-    streams = init_popen_io(get_execmodel("main_thread_only"))
-    _Gateway(streams, "worker", _startcount=2).serve()  # type: ignore[arg-type]
+    internals.serve_gateway(_disconnected.set)
 
 
 def _ignore_interrupts() -> None:
@@ -73,7 +66,7 @@ class Worker:
         self._control = control
         self._over_network = over_network
         self._heard = time.monotonic()
-        self._sessions: queue.Queue[tuple[Channel, str | None]] = queue.Queue()
+        self._sessions: queue.Queue[tuple[Channel, str | None, str]] = queue.Queue()
         self._unrestored: str | None = None  # the target of a session that has not ended well
         self._leaving = threading.Lock()
 
@@ -103,10 +96,11 @@ class Worker:
         finally:
             _ignore_interrupts()  # a late one must not keep the worker from leaving
 
-    def _run_session(self, channel: Channel, target: str | None) -> None:
+    def _run_session(self, channel: Channel, target: str | None, folder: str) -> None:
+        with contextlib.suppress(OSError):  # a host that needs none of the user's files may lack it
+            os.chdir(folder)
         self._unrestored = target
-        session = runpy.run_module("xdist.remote", {"channel": channel}, "__channelexec__")
-        if session["config"].workeroutput.get("exitstatus") not in (0, 1, 5):
+        if internals.run_session(channel) not in (0, 1, 5):
             raise KeyboardInterrupt  # it may not have cleaned up
         self._unrestored = None
         channel.close()

@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from tutti_native.errors import SetupError, StuckError
-from tutti_qual.runner.ids import qualified_id
+from tutti_native.extensions import declared
+from tutti_qual.runner import internals
 from tutti_qual.runner.job import Job, time_limit
 from tutti_qual.runner.observer import Observer
 from tutti_qual.runner.outcome import fold
@@ -21,10 +22,25 @@ from tutti_qual.runner.state import NO_ASSERTS, SITE, recorder_of
 from tutti_qual.runner.stops import Stop, reason_to_stop, stop_after
 
 
+def read_job(config: pytest.Config) -> None:
+    """Call it before any plugin is configured."""
+    job = _job_of(config)
+    wanted = job.setup.extensions
+    if missing := wanted and wanted - {each.value for each in declared()}:
+        raise pytest.UsageError(f"the host lacks {min(missing)}. Install its package with pip.")
+    vars(config.option).update({name: pickle.loads(x) for name, x in job.setup.options.items()})
+    config.args = [str(file) for file in job.files]  # the command line names conftest files too
+
+
 def configure_worker(config: pytest.Config) -> None:
-    job: Job = pickle.loads(config.workerinput["tutti_job"])  # type: ignore[attr-defined]
+    job = _job_of(config)
     config.stash[SITE] = job.site
     config.pluginmanager.register(WorkerPlugin(config, job))
+
+
+def _job_of(config: pytest.Config) -> Job:
+    job: Job = pickle.loads(config.workerinput["tutti_job"])  # type: ignore[attr-defined]
+    return job
 
 
 class WorkerPlugin:
@@ -35,17 +51,25 @@ class WorkerPlugin:
         self._items: list[pytest.Item] = []  # the running test first
         self._reports: list[pytest.TestReport] = []
         self._deadline = math.inf
-        plugins = config.pluginmanager.get_plugins()
-        self._send = next(p for p in plugins if type(p).__name__ == "WorkerInteractor").sendevent
+        self._collected: dict[str, pytest.Item] = {}
+        self._files = {file.resolve(): name for file, name in job.files.items()}
+        self._send = internals.event_sender(config)
         recorder_of(config).progress = lambda text: self._send("tutti_progress", text=text)
         self._ended = threading.Event()
         config.add_cleanup(self._ended.set)
         threading.Thread(target=self._watch, daemon=True).start()
 
+    def _id_of(self, item: pytest.Item) -> str:
+        return f"{self._files.get(item.path.resolve())}::{item.nodeid.partition('::')[2]}"
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected[self._id_of(item)] = item
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        """The supervisor has chosen the tests and their order, whatever a plugin chooses here."""
         yield
-        found = {qualified_id(item, self._job.base): item for item in items}
+        found = self._collected | {self._id_of(item): item for item in items}
         ids = [each for each in self._job.ids if each in found]
         items[:] = [found[each] for each in ids]
         self._items = list(items)
@@ -80,7 +104,7 @@ class WorkerPlugin:
         handled = yield
         self._deadline = math.inf
         item, extras = self._items.pop(0), self._observer.drain()
-        test_id = qualified_id(item, self._job.base)
+        test_id = self._id_of(item)
         if stop := stop_after(item, test_id, fold(self._reports, extras), self._job.site):
             self._stops.append(stop)
         self._send("tutti_finished", extras=extras, stop=stop and tuple(stop))

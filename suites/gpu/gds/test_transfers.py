@@ -130,9 +130,13 @@ def test_a_write_to_a_read_only_file_is_an_error_with_a_cause(bench):
     require_same(path.read_bytes(), data, "the read-only file")
 
 
+@pytest.fixture
+def lacks_known_codes(gds):
+    return "" if gds.library.flavour.last_code else f"the codes of {gds.library} are not known"
+
+
+@pytest.mark.needs("known_codes")
 def test_registering_twice_gives_the_documented_codes(bench, gds):
-    if not gds.library.flavour.last_code:
-        pytest.skip(f"the codes of {gds.library} are not known")
     fd, buffer = bench.scratch.open(bench.scratch.file(bytes(4096))), bench.landing(4096).whole
     gds.register_file(fd)
     with pytest.raises(GdsError, match="library code 5028"):

@@ -1,8 +1,11 @@
 """The list of checks, and running them. A new check needs only a line in CHECKS."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
+from tutti_native.errors import SetupError
+from tutti_native.extensions import extensions
 from tutti_qual.host.doctor import drive, gds, gpu, kernel, module, pcie
+from tutti_qual.host.doctor.bearing import result_id
 from tutti_qual.host.doctor.finding import Check, Finding, Scope, unknown
 
 STOPPED = "the check stopped"
@@ -27,10 +30,22 @@ CHECKS: dict[str, Check] = {
 }
 
 
+def lab_checks() -> Mapping[str, Check]:
+    """The checks that labs' packages add. They bear on every run that uses hardware."""
+    added = extensions("doctor")
+    for name, check in added.items():
+        if not callable(check) or result_id(name) in map(result_id, CHECKS):
+            raise SetupError(
+                f"the entry point {name} must name a function, and not as one of the doctor's own "
+                "checks is named. Correct it in its package."
+            )
+    return added
+
+
 def examine(scope: Scope, leave_out: Collection[str] = ()) -> list[tuple[str, Finding]]:
     """Every finding, with the name of its check."""
     findings = []
-    for name, check in CHECKS.items():
+    for name, check in {**CHECKS, **lab_checks()}.items():
         if name in leave_out:
             continue
         try:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from tutti_native.errors import SetupError
 from tutti_qual.host.activity import Activity, FindGpu
 from tutti_qual.host.doctor.bearing import Use, about, result_id
-from tutti_qual.host.doctor.checks import CHECKS, examine, title
+from tutti_qual.host.doctor.checks import CHECKS, examine, lab_checks, title
 from tutti_qual.host.doctor.finding import Finding, Scope, Status, ok, problem
 from tutti_qual.host.links import chain_of
 from tutti_qual.recorder import NEXT_PART, Recorder
@@ -54,8 +54,10 @@ class Preflight:
         self._in_full = activity.in_full
         if activity.drive:
             module = Use.MODULE.value if activity.in_full or not activity.stock else ()
-            self._judge_drive(("drive",) if refused else Use.DRIVE.value + module)
+            self._judge_drive(("drive",) if refused else (*Use.DRIVE.value, *module, *lab_checks()))
         if activity.gpu is not None and not refused:
+            for check in () if activity.drive else lab_checks():
+                self._record(result_id(check, activity.gpu), self._of(check))
             self._judge_gpu(activity, activity.gpu)
 
     def require_servable_format(self) -> None:
@@ -78,7 +80,7 @@ class Preflight:
         bad = {name for name, each in self.findings if each.status is not Status.OK}
         if (again := bad.intersection(_RECOVERABLE)) and not self._looked_again:
             kept = [(name, each) for name, each in self.findings if name not in again]
-            self.findings[:] = kept + examine(self._scope, CHECKS.keys() - again)
+            self.findings[:] = kept + examine(self._scope, {*CHECKS, *lab_checks()} - again)
         self._looked_again = True
 
     def _judge_gpu(self, activity: Activity, index: int) -> None:

@@ -4,7 +4,8 @@ import importlib.metadata
 import os
 import sys
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,10 +38,6 @@ class Bundle:
         return cached(f"bundles/{self.key}", self._write) / "suite.tar"
 
     def _write(self, folder: Path) -> None:
-        def as_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
-            member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-            return member
-
         with tarfile.open(folder / "suite.tar", "w", dereference=True) as archive:
             for name, path in (*_own_files(), *_dependency_files(self.python)):
                 archive.add(path, name, filter=as_any_user)
@@ -64,15 +61,31 @@ def _requirements(distribution: str) -> list[Requirement]:
     return [each for each in parsed if not each.marker or each.marker.evaluate({"extra": ""})]
 
 
-def _installed() -> dict[str, importlib.metadata.Distribution]:
+def needed_by(names: Iterable[str]) -> dict[str, importlib.metadata.Distribution]:
+    """These distributions, and those of their requirements that are installed."""
     found: dict[str, importlib.metadata.Distribution] = {}
-    wanted = _requirements("tutti-qual")
-    for requirement in wanted:
-        name = canonicalize_name(requirement.name)
-        if name not in found:
-            found[name] = importlib.metadata.distribution(name)
-            wanted += _requirements(name)
+    wanted = list(names)
+    for name in map(canonicalize_name, wanted):
+        with suppress(importlib.metadata.PackageNotFoundError):
+            if name not in found:
+                found[name] = importlib.metadata.distribution(name)
+                wanted += [each.name for each in _requirements(name)]
     return found
+
+
+def files_of(distribution: importlib.metadata.Distribution) -> Iterator[tuple[str, Path]]:
+    for file in distribution.files or []:
+        if ".." not in file.parts and file.suffix not in (".pyc", ".pth"):
+            yield str(file), Path(str(file.locate()))
+
+
+def as_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
+def _installed() -> dict[str, importlib.metadata.Distribution]:
+    return needed_by(each.name for each in _requirements("tutti-qual"))
 
 
 def _dependency_key(python: tuple[int, int]) -> str:
@@ -85,9 +98,7 @@ def _dependency_files(python: tuple[int, int]) -> Iterator[tuple[str, Path]]:
         yield from _files_under(folder / "site", folder / "site")
         return
     for distribution in _installed().values():
-        for file in distribution.files or []:
-            if ".." not in file.parts and file.suffix not in (".pyc", ".pth"):
-                yield str(file), Path(str(file.locate()))
+        yield from files_of(distribution)
 
 
 def _download(python: tuple[int, int], folder: Path) -> None:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from tutti_native.process import which
 from tutti_qual.runner import links
 from tutti_qual.runner.job import command
 from tutti_qual.runner.remote.bundle import Bundle
+from tutti_qual.runner.remote.user_files import UserFiles
+from tutti_qual.runner.user_setup import UserSetup
 from tutti_qual.site import Site
 
 _SSH_FAILED = 255
@@ -42,6 +45,7 @@ class SshTransport:
         self._destination = destination
         self._as_root = as_root
         self._sudo: list[str] = []
+        self._import_paths: list[Path] = []
         self._ssh = ["ssh", "-T", *(["-F", str(config)] if config else [])]
         self._ssh += [f"-o{setting}" for setting in _SETTINGS]
 
@@ -61,8 +65,27 @@ class SshTransport:
             with bundle.archive().open("rb") as archive:
                 self._ask("install", bundle.key, stdin=archive, timeout=900)
         self._key, self._python = bundle.key, facts["python"]
-        self._packages = f"{facts['suites']}/{bundle.key}"
+        self._suites, self._installed = Path(facts["suites"]), facts["installed"].split()
+        self._packages = self._suites / bundle.key
         return site
+
+    def send(self, setup: UserSetup, files: UserFiles) -> UserSetup:
+        """Copy the user's files unless the host has them, and return the set-up as it is there."""
+        if files.checksums and not self._has(files):
+            with tempfile.TemporaryFile() as archive:
+                key = f"user-{files.write(archive)}"
+                archive.seek(0)
+                if key not in self._installed:
+                    self._ask("install", key, stdin=archive, timeout=900)
+            setup = setup.mirrored(self._suites / key, files.includes)
+        self._import_paths = [setup.on_host(each) for each in files.import_paths]
+        return replace(setup, import_paths=())
+
+    def _has(self, files: UserFiles) -> bool:
+        with tempfile.TemporaryFile() as checksums:
+            checksums.write(files.checksums)
+            checksums.seek(0)
+            return "tutti-qual has them" in self._ask("has", stdin=checksums, timeout=120)
 
     def connect(self, cancelled: Callable[[], bool]) -> links.Link:
         return _SshLink(self._python_argv(links.WORKER))
@@ -101,6 +124,7 @@ class SshTransport:
 
     def _python_argv(self, module: str, *words: str) -> list[str]:
         settings = [f"{name}={os.environ[name]}" for name in _PASSED_ON if name in os.environ]
+        settings.append(f"PYTHONPATH={':'.join(map(str, [self._packages, *self._import_paths]))}")
         python = command(self._python, self._packages, module)
         return self._argv("run", self._key, "env", *settings, *python, *words)
 
