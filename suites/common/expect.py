@@ -24,7 +24,9 @@ def expect_errno(done: str, answer: str) -> None:
 
 
 @contextmanager
-def expect_error(done: str, kind: type[Exception], match: str | None = None) -> Iterator:
+def expect_error(
+    done: str, kind: type[Exception], match: str | None = None
+) -> Iterator[pytest.ExceptionInfo[Exception]]:
     """Like pytest.raises."""
     __tracebackhide__ = True
     with pytest.raises(kind, match=match) as caught:

@@ -40,9 +40,7 @@ def test_the_options_that_only_list(start, option, text):
 
 def test_last_failed_reruns_the_failure_until_it_is_mended(tmp_path, sample):
     def selected():
-        return qualify(tmp_path, sample.name, "--lf", "-k", "test").verdict["invocation"][
-            "selected"
-        ]
+        return qualify(tmp_path, sample.name, "--lf").verdict["invocation"]["selected"]
 
     assert [selected(), selected()] == [3, 1]
     (tmp_path / "mended").touch()

@@ -21,6 +21,11 @@ def initial_paths(early_config: pytest.Config) -> list[str]:
     return paths
 
 
+def make_fixtures_sortable() -> None:
+    """`--fixtures` fails on a fixture that two classes with names of one length inherit."""
+    pytest.FixtureDef.__lt__ = lambda first, second: False  # type: ignore[operator]
+
+
 def end_line(terminal: pytest.TerminalReporter) -> None:
     """End a row of progress marks, so that the next mark starts a new one."""
     if terminal._tw.width_of_current_line:

@@ -64,6 +64,8 @@ def configure(config: pytest.Config) -> None:
     qualifying = config.stash.get(_QUALIFYING, False) and not config.option.help
     if config.option.timeout is None and "PYTEST_TIMEOUT" not in os.environ:
         config.option.timeout = TEST_SECONDS if qualifying else _OTHER_TEST_SECONDS
+    if config.option.showfixtures:
+        internals.make_fixtures_sortable()
     try:
         sites = sites_for(config.option)
     except QualError as error:

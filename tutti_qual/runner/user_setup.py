@@ -65,6 +65,7 @@ class UserSetup:
         words += [f"-p{name}" for name in (*_BASE_PLUGINS, "tutti_qual.fixtures.plugin")]
         # The options in `addopts` arrive with the others.
         words += [*self.words, "-oaddopts=", "-orequired_plugins=", "--as-worker"]
+        words.append("-Wignore::pytest.PytestAssertRewriteWarning")  # xdist is imported already
         return words + [str(locate(path)) for path in self.conftests]
 
     def mirrored(self, mirror: Path, copied: Callable[[Path], bool]) -> "UserSetup":

@@ -26,10 +26,6 @@ class Bench:
             self.driver.register_buffer(landing.whole)
         return landing
 
-    def need(self, feature):
-        if not self.driver.library.has(feature):
-            pytest.skip(f"{self.driver.library} has no usable {feature}")
-
 
 @pytest.fixture
 def bench(gds, gds_scratch, accel):

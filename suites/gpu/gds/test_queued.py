@@ -16,10 +16,21 @@ SWEEP = [(depth, size) for depth in (1, 16, 128, 256) for size in (4 * KIB, 5000
 SWEEP += [(16, 4 * MIB), (1, 64 * MIB), (2, 64 * MIB)]
 
 
-@pytest.fixture(params=["batches", "streams"])
+@pytest.fixture
+def lacks_batches(gds):
+    return "" if gds.library.has("batches") else f"{gds.library} has no usable batches"
+
+
+@pytest.fixture
+def lacks_streams(gds):
+    return "" if gds.library.has("streams") else f"{gds.library} has no usable streams"
+
+
+@pytest.fixture(
+    params=[pytest.param(x, marks=pytest.mark.needs(x)) for x in ("batches", "streams")]
+)
 def run_queued(request, bench, gds, accel):
     """Runs transfers to their end, with as many under way as the library allows."""
-    bench.need(request.param)
 
     def run(transfers):
         is_batch = request.param == "batches"
@@ -84,8 +95,8 @@ def test_a_read_across_the_end_reports_its_own_short_count(bench, run_queued):
     landing.check(data)
 
 
+@pytest.mark.needs("streams")
 def test_a_read_keeps_its_place_in_the_stream(bench, gds, accel):
-    bench.need("streams")
     (file, data), landing, copy = bench.file_of(MIB), bench.landing(MIB), bench.landing(MIB)
     stream, transfer = accel.stream(), Transfer(file, landing.buffer, 0)
     with FileStream(gds, stream) as queue:
