@@ -11,7 +11,7 @@ from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 
 CORE_MODULE = "snvme_core"
-ACCESSES = ("snvme", "stock")  # what `via` may name
+ACCESSES = ("snvme",)  # what `via` may name
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,15 @@
+import signal
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("tests.runs")
+
+
+def pytest_configure():
+    """Under nohup, the runs that these tests start would inherit an ignored SIGHUP."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_ignore_collect(collection_path, config):

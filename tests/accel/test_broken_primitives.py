@@ -9,6 +9,8 @@ from tutti_native.errors import QualError
 from tutti_qual.recorder import Recorder
 from tutti_qual.suites.common.primitives import SOURCE, PrimitivesContract
 
+pytestmark = pytest.mark.slow
+
 SLOW_SWAP = """
 template <class T> __attribute__((noinline)) TUTTI_DEVICE T slow_swap(T *p, T old, T value) {
     if (old < 64) TUTTI_NANOSLEEP(1000);

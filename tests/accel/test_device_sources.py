@@ -10,6 +10,8 @@ from tutti_native.accel.compiler import kernels_in
 from tutti_native.cuda.jitlink import compile_ptx, link
 from tutti_native.cuda.rules import require_cubin
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = ("tutti_native", "suites", "benchmarks", "tests")
 SOURCES = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.cu"))

@@ -14,6 +14,8 @@ from tutti_native.gds import files
 from tutti_qual.fixtures.gds import temporary_scratch
 from tutti_qual.paths import SUITES_DIR
 
+pytestmark = pytest.mark.slow
+
 SUITE = SUITES_DIR / "gpu/gds"
 PATH_TEST = "test_reads_take_the_direct_path[gpu0]"
 

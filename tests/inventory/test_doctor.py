@@ -24,7 +24,7 @@ from tutti_qual.fixtures import preflight
 from tutti_qual.host.doctor import checks, drive, kernel
 from tutti_qual.host.doctor.finding import Scope, Status
 from tutti_qual.host.machine import Machine
-from tutti_qual.inventory.model import Host, Module, Target
+from tutti_qual.inventory.model import Expect, Host, Module, Target
 from tutti_qual.recorder import Recorder
 from tutti_qual.runner.state import RECORDER, SITE
 from tutti_qual.site import Site
@@ -101,7 +101,11 @@ def change(fake, files):
 
 
 def test_a_healthy_host_gets_an_ok_from_every_check(healthy):
-    scope = Scope(Host("a", module=Module(healthy.root / "build")), None, Machine(healthy.root))
+    scope = Scope(
+        Host("a", module=Module(healthy.root / "build"), expect=Expect(drives=1)),
+        None,
+        Machine(healthy.root),
+    )
     found = {(name, f.status) for name, f in checks.examine(scope)}
     assert found == {(name, Status.OK) for name in checks.CHECKS}
     assert troubles(healthy) == {}
@@ -259,6 +263,21 @@ def test_acs_above_the_switch_matters_only_to_routes_that_leave_it(healthy):
     assert troubles(healthy) == {}
     healthy.drive("pci0000:00/0000:00:02.0/0000:09:00.0")
     assert troubles(healthy)["ACS 0000:00:01.0"].startswith("warning")
+
+
+@pytest.mark.parametrize(
+    ("key", "right", "wrong", "message"),
+    [
+        ("drives", 1, 2, "expected 2 drives, and found 1"),
+        ("gpus", 1, 8, "expected 8 GPUs, and found 1"),
+        ("drive_model", "*", {"*": 2}, "expected 2 of drive model *, and found 1"),
+        ("kernel", ("1.0", RELEASE), "1.0", f"expected kernel 1.0, and found {RELEASE}"),
+        ("bios", None, "*", "found one that cannot be read"),
+    ],
+)
+def test_a_host_is_held_to_its_bill_of_materials(healthy, key, right, wrong, message):
+    assert troubles(healthy, expect=Expect(**{key: right})) == {}
+    assert message in troubles(healthy, expect=Expect(**{key: wrong}))[f"expect {key}"]
 
 
 def test_only_the_named_targets_are_examined(healthy):

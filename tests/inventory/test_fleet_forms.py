@@ -19,14 +19,14 @@ hosts:
   gpu-n[01-40]:
     ssh: qual@{name}.example
     tags: [rack2]
-    via: [stock]
+    via: [snvme]
     gds_dir: /mnt/{name}
     expect: {drives: 4, drive_model: ACME 7450, drive_firmware: 0123, gpus: 8}
     vars: {bmc: "{name}-bmc", pdu: {ports: [01, 2]}}
   spare:
     ssh: {name}
     tags: rack2, spare
-    via: Stock
+    via: Snvme
     expect: {drive_model: {ACME 7450: 4, Boot: 1}, kernel: [6.10, 6.8.0]}
 """
 
@@ -36,14 +36,14 @@ def test_a_range_stands_for_each_of_its_hosts(load):
     assert list(hosts) == [f"gpu-n{n:02}" for n in range(1, 41)] + ["spare"]
     host = hosts["gpu-n07"]
     assert (host.name, host.ssh) == ("gpu-n07", "qual@gpu-n07.example")
-    assert (host.tags, host.via, str(host.gds_dir)) == (("rack2",), ("stock",), "/mnt/gpu-n07")
+    assert (host.tags, host.via, str(host.gds_dir)) == (("rack2",), ("snvme",), "/mnt/gpu-n07")
     assert host.vars == {"bmc": "gpu-n07-bmc", "pdu": {"ports": ("01", "2")}}
     assert host.expect == Expect(4, "ACME 7450", "0123", 8)
 
 
 def test_lists_may_be_written_without_brackets_and_a_bare_name_needs_no_quotes(load):
     spare = load(DELIVERY).hosts["spare"]
-    assert (spare.ssh, spare.tags, spare.via) == ("spare", ("rack2", "spare"), ("stock",))
+    assert (spare.ssh, spare.tags, spare.via) == ("spare", ("rack2", "spare"), ("snvme",))
     assert spare.expect == Expect(drive_model={"ACME 7450": 4, "Boot": 1}, kernel=("6.10", "6.8.0"))
 
 
@@ -91,7 +91,7 @@ def test_folded_names_expand_to_themselves(names):
         ("n[1-3]:\n    ssh: {name}.example", "Put quotes around"),
         ("n:\n    ssh: qual@{host}", "not an ssh destination"),
         ("n: {tags: [rack 2]}", "cannot be a tag"),
-        ("n: {via: [stok]}", "Did you mean 'stock'"),
+        ("n: {via: [snvm]}", "Did you mean 'snvme'"),
         ("n: {expect: {drive: 4}}", "Did you mean 'drives'"),
         ("n: {expect: {drives: }}", "drives has no value"),
         ("n: {expect: {drive_model: []}}", "takes a single value"),

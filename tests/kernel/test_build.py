@@ -12,6 +12,8 @@ from tutti_qual.toolchain.compilers import built_with
 from tutti_qual.toolchain.module_build import SOURCES, WARNINGS, build_module, build_standin
 from tutti_qual.vm.kernels import find_kernel, known_series
 
+pytestmark = pytest.mark.slow
+
 
 def vermagic(module):
     return run(["modinfo", "-F", "vermagic", module], timeout=60).stdout.split()[0]

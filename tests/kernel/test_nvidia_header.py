@@ -10,6 +10,8 @@ from tutti_qual.toolchain.module_build import SOURCES, compile_against_nvidia
 from tutti_qual.vm.kernels import find_kernel
 from tutti_qual.vm.nvidia_source import nv_p2p_header
 
+pytestmark = pytest.mark.slow
+
 
 def test_both_compile_against_it():
     assert "NVIDIA CORPORATION" in nv_p2p_header().read_text()

@@ -10,6 +10,8 @@ from tests.port.tree import STORE
 from tests.runs import qualify
 from tutti_qual.portcheck.checkout import shim_of
 
+pytestmark = pytest.mark.slow
+
 SOURCE = "contract/port/test_source.py::"
 
 

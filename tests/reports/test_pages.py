@@ -13,6 +13,8 @@ from tutti_qual.reports.model import HostRecord, Measurement, RunRecord
 from tutti_qual.reports.overview import render_overview
 from tutti_qual.reports.run import Run
 
+pytestmark = pytest.mark.slow
+
 ODD_NAME = "rack #1 <b>é"
 expect.set_options(timeout=60_000)
 

@@ -2,11 +2,14 @@
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from tutti_native.process import run
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).resolve().parents[2]
 PARTS = (
@@ -29,6 +32,7 @@ def tree(tmp_path_factory):
             ROOT / part, tree / part, symlinks=True, ignore=shutil.ignore_patterns("runs")
         )
     shutil.copy(ROOT / "conftest.py", tree)
+    shutil.copy(Path(__file__).with_name("under_tsan.py"), tree)
     flags = {"CFLAGS": "-g -O1 -fsanitize=thread", "LDFLAGS": "-fsanitize=thread"}
     for package in ("accel", "softctrl"):
         folder = tree / "tutti_native" / package
@@ -45,14 +49,17 @@ def run_sanitized(tree, *arguments):
     runtime = run(["gcc", "-print-file-name=libtsan.so"], timeout=30).stdout.strip()
     # This sanitizer release cannot place its shadow memory under wide address randomisation.
     command = ["setarch", "-R", "env", f"LD_PRELOAD={runtime}", sys.executable]
-    command += [Path(__file__).with_name("under_tsan.py"), "-qs", "suites/host/test_submission.py"]
-    environment = {"PYTHONPATH": str(tree), "TSAN_OPTIONS": "halt_on_error=1"}
-    return run([*command, *arguments], cwd=tree, env=environment, timeout=280, check=False)
+    command += ["-m", "pytest", "-q", "-p", "under_tsan", "suites/host/test_submission.py"]
+    reports = Path(tempfile.mkdtemp(dir=tree))
+    options = f"halt_on_error=1 log_path={reports / 'report'}"
+    environment = {"PYTHONPATH": str(tree), "TSAN_OPTIONS": options}
+    result = run([*command, *arguments], cwd=tree, env=environment, timeout=280, check=False)
+    return result, "".join(each.read_text() for each in reports.iterdir())
 
 
 def test_host_setting_is_clean(tree):
-    result = run_sanitized(tree)
-    assert "ThreadSanitizer" not in result.stderr
+    result, races = run_sanitized(tree)
+    assert "ThreadSanitizer" not in races
     assert result.returncode == 0, result.stdout
 
 
@@ -75,8 +82,8 @@ def test_seeded_race_is_reported(tree, missing):
     assert SEEDED[missing][0] in sound
     source.write_text(sound.replace(*SEEDED[missing]))
     try:
-        result = run_sanitized(tree, "-k", "rings_wrap")
+        _, races = run_sanitized(tree, "-k", "rings_wrap")
     finally:
         source.write_text(sound)
-    assert "ThreadSanitizer: data race" in result.stderr
-    assert "submit.cu" in result.stderr
+    assert "ThreadSanitizer: data race" in races
+    assert "submit.cu" in races

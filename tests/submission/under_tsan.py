@@ -1,7 +1,6 @@
-"""Runs pytest with the HOST kernels compiled for ThreadSanitizer, whose runtime is preloaded."""
+"""A plugin that compiles the HOST kernels for ThreadSanitizer, whose runtime is preloaded."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -22,7 +21,7 @@ def sanitized_compile(
     return plain_compile(self, source, defines, [*flags, *FLAGS])
 
 
-if __name__ == "__main__":
-    del os.environ["LD_PRELOAD"]  # the compiler must not inherit it
-    pytest.MonkeyPatch().setattr(Compiler, "compile", sanitized_compile)
-    sys.exit(pytest.main(sys.argv[1:]))
+def pytest_configure(config: pytest.Config) -> None:
+    if hasattr(config, "workerinput"):
+        del os.environ["LD_PRELOAD"]  # the compiler must not inherit it
+        pytest.MonkeyPatch().setattr(Compiler, "compile", sanitized_compile)

@@ -8,6 +8,8 @@ from tests.runs import qualify, write
 from tests.supervisor.test_unearned import ABSENT, lab, sample
 from tutti_qual.paths import SUITES_DIR
 
+pytestmark = pytest.mark.slow
+
 CHECK = ("--level=check", "--gpu=0", "--accel=host")
 
 

@@ -8,6 +8,8 @@ import pytest
 from tests.runs import RUN, qualify, write
 from tutti_qual.paths import PACKAGES_DIR
 
+pytestmark = pytest.mark.slow
+
 SAMPLE = """
     import pathlib, warnings, pytest
     pytestmark = pytest.mark.gpu

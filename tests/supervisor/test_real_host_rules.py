@@ -1,6 +1,10 @@
 """Rules that hold only outside a VM, with a mock in the drive's place."""
 
+import pytest
+
 from tests.runs import qualify, write
+
+pytestmark = pytest.mark.slow
 
 ABSENT, SECOND = "ffff:ff:00.0", "ffff:ff:01.0"
 SAMPLE = """

@@ -13,6 +13,8 @@ from tests.runs import RUN, Finished, finish, qualify, start, write
 from tutti_native.waiting import wait_until
 from tutti_qual.paths import SUITES_DIR
 
+pytestmark = pytest.mark.slow
+
 ABSENT = "ffff:ff:00.0"
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 
@@ -81,6 +83,13 @@ def test_a_narrowed_level_is_incomplete(tmp_path, words, gap):
 def test_a_misspelt_claim_subject_or_level_is_refused(tmp_path, marker, words, message):
     run = qualify(tmp_path, sample(tmp_path, "def test_a(): pass", marker), *words)
     assert run.status == pytest.ExitCode.USAGE_ERROR and message in run.output
+
+
+def test_a_host_that_lacks_what_it_is_expected_to_have_fails_its_setup(tmp_path):
+    test = sample(tmp_path, "def test_a(): pass", "gpu")
+    run = qualify(tmp_path, test, lab(tmp_path, expect={"drives": 99}), "--accel=host")
+    assert (run.status, run.host()["subjects"]["setup"]) == (1, "fail")
+    assert "expected 99 drives" in run.tests()["expect[gpu0]"]["reason"]
 
 
 def test_an_entry_with_no_ssh_must_be_this_machine(tmp_path):

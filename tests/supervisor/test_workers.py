@@ -9,6 +9,8 @@ from tests.runs import finish, qualify, start, write
 from tutti_native.waiting import wait_until
 from tutti_qual.runner.job import time_limit
 
+pytestmark = pytest.mark.slow
+
 SAMPLE = """
     import ctypes, functools, operator, os, pathlib, signal, time
     import pytest

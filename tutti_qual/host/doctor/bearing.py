@@ -10,6 +10,7 @@ from tutti_qual.host.doctor.finding import Finding
 class Use(Enum):
     """What a test does with a host, and the checks that bear on that."""
 
+    HOST = ("expect",)  # any use of its hardware
     DRIVE = ("drive", "IOMMU", "PCIe link")
     MODULE = (
         "headers",

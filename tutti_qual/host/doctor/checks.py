@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from tutti_native.errors import SetupError
 from tutti_native.extensions import extensions
-from tutti_qual.host.doctor import drive, gds, gpu, kernel, module, pcie
+from tutti_qual.host.doctor import drive, expect, gds, gpu, kernel, module, pcie
 from tutti_qual.host.doctor.bearing import result_id
 from tutti_qual.host.doctor.finding import Check, Finding, Scope, unknown
 
@@ -12,6 +12,7 @@ STOPPED = "the check stopped"
 CHECKS: dict[str, Check] = {
     "privileges": kernel.privileges,
     "bare metal": kernel.bare_metal,
+    "expect": expect.bill_of_materials,
     "headers": kernel.headers,
     "module loading": kernel.module_loading,
     "huge pages": kernel.huge_pages,
@@ -31,7 +32,7 @@ CHECKS: dict[str, Check] = {
 
 
 def lab_checks() -> Mapping[str, Check]:
-    """The checks that labs' packages add. They bear on every run that uses hardware."""
+    """The checks that labs' packages add."""
     added = extensions("doctor")
     for name, check in added.items():
         if not callable(check) or result_id(name) in map(result_id, CHECKS):

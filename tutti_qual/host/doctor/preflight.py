@@ -52,11 +52,12 @@ class Preflight:
             return
         self._judged.add((activity, refused))
         self._in_full = activity.in_full
+        of_host = (*Use.HOST.value, *lab_checks())
         if activity.drive:
             module = Use.MODULE.value if activity.in_full or not activity.stock else ()
-            self._judge_drive(("drive",) if refused else (*Use.DRIVE.value, *module, *lab_checks()))
+            self._judge_drive(("drive",) if refused else (*Use.DRIVE.value, *module, *of_host))
         if activity.gpu is not None and not refused:
-            for check in () if activity.drive else lab_checks():
+            for check in () if activity.drive else of_host:
                 self._record(result_id(check, activity.gpu), self._of(check))
             self._judge_gpu(activity, activity.gpu)
 
