@@ -19,7 +19,7 @@ from tutti_qual.vm.kernels import find_kernel, known_series
 FOLDER = Path("reports/runs/test")
 STAGE_SECONDS = 3600
 DRIVES = "safe or destructive"
-OWN_STAGE = ("faults", "guest", "lab", "packaging", "vm")  # folders of tests/
+OWN_STAGE = ("faults", "guest", "guides", "lab", "packaging", "vm")  # folders of tests/
 
 
 def suites(name, *words):
@@ -40,13 +40,14 @@ def quick_stages():
 
 def long_stages():
     """Longest first, so that the last ones to start are short."""
+    yield "vm", ["pytest", "-q", "tests/vm"]
     yield "faults", ["tests.faults"]
     yield suites("qualify", "--vm", "-m", DRIVES)
     profiles = ["pytest", "-q", "tests/faults/test_profiles.py", "-k"]
     yield "tutti", [*profiles, "not no_cure"]
     yield "cured", [*profiles, "no_cure"]
     yield suites("guest", "--vm", "-n1", "tests/guest", "--no-html")
-    yield "vm", ["pytest", "-q", "tests/vm"]
+    yield "guides", ["pytest", "-q", "tests/guides"]
     yield "slow", ["pytest", "-q", "-m", "slow", *unit_files()]
     for series in known_series():
         if find_kernel(series) != find_kernel(None):

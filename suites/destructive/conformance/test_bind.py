@@ -145,6 +145,7 @@ def test_groups_maps_and_bar0_can_come_before_the_bind(drive, keep):
 @once
 @defect
 @pytest.mark.hazard
+@pytest.mark.kernel_log(r"(?i)delete")  # of a queue that went with the first probe
 def test_second_bind_disturbs_nothing(drive, queues):
     queues.add(1)
     disk = os.stat(queues.info.disk).st_ino
