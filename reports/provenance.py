@@ -1,13 +1,13 @@
 """Where results came from: the tool, the command, and the hardware that they are to speak for."""
 
 import functools
-import importlib.metadata
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tutti_native.errors import QualError
 from tutti_native.process import run
+from tutti_qual import __version__
 
 UNKNOWN = "unknown"
 _CHECKOUT = Path(__file__).resolve().parents[1]
@@ -33,7 +33,7 @@ def this_tool() -> Tool:
             commit += "-dirty" * bool(run([*git, "status", "-s", "-uno"], timeout=30).stdout)
         except (QualError, OSError):
             commit = UNKNOWN
-    return Tool(importlib.metadata.version("tutti-qual"), commit)
+    return Tool(__version__, commit)
 
 
 @dataclass(frozen=True)
