@@ -160,6 +160,12 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
     parts = [hardware, *(f"{n} {what}" for what, n in reservations.items() if n)]
     if level.writes and not level.disposable and host.inventory and not limits_of(host):
         parts.append("no limits set")
+    if level.writes and not level.disposable and host.subjects.get("module") == "fail":
+        parts.append("on a module that failed")
+    excused = [each for each in bearing if each.emulated and each.outcome == "passed"]
+    for claim in level.claims:  # only an emulated test may be shorter than its claim asks
+        if any(x.duration < claim.seconds for x in excused if claim.name in x.claims):
+            parts.append(f"{claim.name} under {claim.seconds:g} s")
     return ", ".join(parts)
 
 

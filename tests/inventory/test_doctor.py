@@ -308,6 +308,9 @@ def test_the_command_takes_an_entry_only_for_this_machine(tmp_path, capsys):
     assert f"{tmp_path}/absent holds no snvme.ko" in capsys.readouterr().out
     assert main(["doctor", f"--inventory={lab}", "--host=far"]) == 2
     assert "far is not this one" in capsys.readouterr().err
+    lab.write_text("hosts: {localhost: {vm: {}}}")
+    assert main(["doctor", f"--inventory={lab}"]) == 2
+    assert "localhost is a VM" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("marker", "runs"), [("safe", 1), ("gpu", 1), ("contract", 0)])

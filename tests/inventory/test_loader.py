@@ -298,6 +298,14 @@ def test_the_command_says_which_drives_may_be_overwritten(capsys):
     assert marked == ["0000:08:00.0", "0000:e3:00.0"]
 
 
+def test_the_command_notes_a_limit_that_nothing_measures(tmp_path, capsys):
+    limits = "limits: {cpu.read.peak_bandwidth: {min: 1}, cpu.read.peak_bandwith: {min: 1}}"
+    (tmp_path / "lab.yaml").write_text(host(limits))
+    assert main(["inventory", str(tmp_path / "lab.yaml")]) == 0
+    (note,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("note")]
+    assert "no built-in test measures cpu.read.peak_bandwith" in note
+
+
 def test_the_command_names_a_file_that_it_cannot_read(tmp_path, capsys):
     assert main(["inventory", str(tmp_path)]) == 2
     assert f"{tmp_path}: cannot read it" in capsys.readouterr().err

@@ -29,7 +29,8 @@ def metadata_of(env):
 
 def passing_run(forms, form, folder, *words):
     write(folder, "pytest.ini", "[pytest]\naddopts = --no-such-option")
-    call(forms.installed(form) / "bin/tutti-qual", "run", *words, cwd=folder)
+    output = call(forms.installed(form) / "bin/tutti-qual", "run", *words, cwd=folder)
+    assert "PytestAssertRewriteWarning" not in output
     (verdict,) = folder.glob("reports/runs/*/verdict.json")
     (host,) = json.loads(verdict.read_text())["hosts"].values()
     assert host["verdict"] == "pass"

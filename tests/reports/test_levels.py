@@ -118,6 +118,21 @@ def test_a_met_level_says_what_it_could_not_judge():
     assert str(standing(host, "accept")).endswith("1 of the doctor's checks unread, no limits set")
 
 
+def test_a_level_met_on_a_failed_module_says_so():
+    host = rack("module-conforms", outcome="failed")
+    assert str(standing(host, "accept")).endswith("2 GPUs, on a module that failed")
+    assert str(standing(host, "check")).endswith("2 GPUs")
+
+
+def test_a_rehearsal_says_that_its_soak_was_short():
+    host = replace(rack("soak", duration=20, emulated=True), virtual=True)
+    assert str(standing(host, "burn-in")).endswith("soak under 3600 s")
+    host = rack()
+    skipped = Result("a.py::other", A, "destructive", "skipped", claims=("soak",))
+    host.results[skipped.key] = skipped
+    assert str(standing(host, "burn-in")).endswith("2 GPUs")
+
+
 def test_a_gpus_failure_under_a_test_of_the_module_is_the_gpus():
     host = rack("module-alone", outcome="failed", blames=("gpu",))
     assert host.subjects == {"drive": "pass", "gpu": "fail", "module": "incomplete"}

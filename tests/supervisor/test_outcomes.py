@@ -77,6 +77,7 @@ INVENTORY = """
           test_sample.py::test_known: fixed in the next firmware
           test_sample.py::test_waiver_covers_no_dirty_host: a wrong errno
           test_sample.py::test_passes: no longer fails
+          ../tests/test_sample.py::test_fails: copied from pytest's own line
 """
 
 
@@ -139,6 +140,12 @@ def test_waivers_show_their_reason_and_stale_ones_are_reported(mixed):
     assert "fixed in the next firmware" in run.output
     assert "the waiver for test_sample.py::test_passes matched no failure" in run.output
     assert "the waiver for test_sample.py::test_known" not in run.output
+    assert "write its id as test_sample.py::test_fails" in json.dumps(run.host())
+
+
+def test_the_command_for_an_unmet_level_adds_to_the_same_folder(mixed):
+    _, run = mixed
+    assert f"--report-dir={run.folder}" in run.host()["levels"]["check"]["command"]
 
 
 def test_only_fixtures_that_failed_or_recorded_something_are_in_allure(mixed):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import ClassVar, Protocol
 
 from tutti_native.errors import QualError, SetupError
@@ -29,6 +30,8 @@ class Queue(Protocol):
         per_command: int | None = None,
         window: int | None = None,
     ) -> object: ...
+    def read(self, lba: int, blocks: int, region: Region) -> None: ...
+    def write(self, lba: int, blocks: int, region: Region) -> None: ...
     def flush(self) -> None: ...
     def write_pattern(self, lba: int, blocks: int, region: Region) -> int: ...
     def check_pattern(self, write: int, lba: int, blocks: int, region: Region) -> None: ...
@@ -41,6 +44,27 @@ class Queues(Protocol):
     def info(self) -> Disk: ...
     def allocate(self, size: int) -> Region: ...
     def __getitem__(self, index: int) -> Queue: ...
+
+
+def _node_of(bdf: Bdf) -> Path:
+    if found := controller_of(bdf):
+        return found.node
+    raise SetupError(
+        f"{bdf} cannot be asked for its identity and health: its driver is "
+        f"{bdf.driver() or 'none'}. Give it to nvme, with `tutti-qual recover {bdf}` if it is idle."
+    )
+
+
+class _ControllerAt(Controller):
+    """Looks for its node before each command, because a bind gives the drive another."""
+
+    def __init__(self, bdf: Bdf) -> None:
+        super().__init__(_node_of(bdf))
+        self._bdf = bdf
+
+    def _ask(self, opcode: int, cdw10: int, size: int = 0, nsid: int = 0) -> tuple[int, bytes]:
+        self.node = _node_of(self._bdf)
+        return super()._ask(opcode, cdw10, size, nsid)
 
 
 class DriveAccess(ABC):
@@ -56,18 +80,15 @@ class DriveAccess(ABC):
     @property
     def drive(self) -> GuardedDrive:
         if self._drive is None:
-            raise QualError("only a test marked destructive may open a drive for writing")
+            raise QualError(
+                "only a test marked destructive may open queues, even to read, because that takes "
+                "the drive from the kernel. A safe test reads a disk with tutti_native.direct."
+            )
         return self._drive
 
     def controller(self) -> Controller:
         """Identify, and the admin commands that only read."""
-        if found := controller_of(self.bdf):
-            return found
-        raise SetupError(
-            f"{self.bdf} cannot be asked for its identity and health: its driver is "
-            f"{self.bdf.driver() or 'none'}. Give it to nvme, with "
-            f"`tutti-qual recover {self.bdf}` if it is idle."
-        )
+        return _ControllerAt(self.bdf)
 
     @abstractmethod
     def disk(self) -> Disk:

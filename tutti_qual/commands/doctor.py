@@ -45,7 +45,12 @@ def _entry(args: argparse.Namespace) -> Host:
     given = argparse.Namespace(**{**vars(args), "host": names}, vm_kernel=None, module_param=[])
     host, *others = choose_hosts(given, built_in_vm=False)
     own = socket.gethostname()
-    if others or host.vm or (host.ssh and host.name not in (own, own.partition(".")[0])):
+    if host.vm and not others:
+        raise SetupError(
+            f"{host.name} is a VM, which doctor cannot examine from outside. A run with "
+            "`--level check` reports its findings."
+        )
+    if others or (host.ssh and host.name not in (own, own.partition(".")[0])):
         raise SetupError(
             f"doctor examines only the machine that it runs on, and {args.host or host.name} is "
             "not this one. Run it there; a test run also puts each host's findings in its report."

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from tutti_qual.inventory.loader import load_inventory
@@ -28,7 +29,20 @@ def run(args: argparse.Namespace) -> int:
         for target in host.targets:
             use = "SCRATCH: may be overwritten" if target.scratch else "read-only"
             print(f"  {target.bdf}  {target.serial or 'no serial'}  {use}")
+    for name in _unknown_limits(inventory.hosts.values()):
+        print(f"note: no built-in test measures {name}. Unless one of yours does, its limit fails.")
     return 0
+
+
+def _unknown_limits(hosts: Iterable[Host]) -> list[str]:
+    names: set[str] = set()
+    for host in hosts:
+        names.update(host.limits, *(target.limits for target in host.targets))
+    if not names:
+        return []
+    from tutti_qual.runner.measurement_names import can_be_measured  # it imports the suites
+
+    return sorted(name for name in names if not can_be_measured(name))
 
 
 def _summary(host: Host) -> str:

@@ -23,10 +23,11 @@ _FILES = {CORE: "snvme-core.ko", "snvme": "snvme.ko"}  # in the order of loading
 RELEASE_SECONDS = 5  # udev may still have a disk open that has just gone
 _KEPT_INODES = Path("/dev/.tutti-qual")
 _SIGN = "Sign it with an enrolled key and pass --module-dir, or turn Secure Boot off"
+_MATCH = "Build it for the running kernel, or boot its own (in the VM, with --vm-kernel)"
 _CURES = {
-    errno.ENOEXEC: "Build it against the headers of the running kernel",
+    errno.ENOEXEC: _MATCH,
     errno.ENOENT: "Load the drivers it needs first, and keep snvme-core.ko beside snvme.ko",
-    errno.EINVAL: "Check the module parameters, and that it was built for the running kernel",
+    errno.EINVAL: f"Check the module parameters. {_MATCH}",
     errno.ERANGE: "Check the module parameters",
     errno.EOPNOTSUPP: "Load the GPU driver whose peer-memory symbols it needs",
     errno.ENODEV: "Load the GPU driver whose peer-memory symbols it needs",

@@ -204,9 +204,12 @@ class Ledger:
                     f"the waiver for {key} expired after {ended[0]}, and covers nothing"
                 )
             elif key not in self._used_waivers and key not in excused:
-                self.report.note(
-                    f"the waiver for {key} matched no failure; remove it if it is stale"
-                )
+                # pytest's own lines put folders before an id, and the host after it.
+                meant = [name for name in selected | excused if f"/{name}" in f"/{key}"]
+                advice = "remove it if it is stale"
+                if meant and key not in meant:
+                    advice = f"write its id as {max(meant, key=len)}"
+                self.report.note(f"the waiver for {key} matched no failure; {advice}")
 
     def _unmeasured(self, name: str, target: str | None, is_error: bool) -> None:
         if not is_error:

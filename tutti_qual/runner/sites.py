@@ -95,13 +95,14 @@ def why_not_here(host: Host) -> str:
 
 
 def reached_by(site: Site, given: argparse.Namespace) -> list[str]:
-    """The options with which another run would address this host in the same way."""
+    """The options with which another run would address this host, and add to its results."""
     paths = {
         "inventory": given.inventory,
         "ssh-config": given.ssh_config,
         "module-dir": given.module_dir,
         "gds-dir": given.gds_dir,
         "waivers": given.waivers,
+        "report-dir": given.report_dir,
     }
     words = [f"--{option}={path}" for option, path in paths.items() if path]
     words += [f"--host={site.host.name}"] if given.inventory else ["--vm"] * given.vm
