@@ -90,6 +90,8 @@ def _unfit(host: "HostRecord", level: Level) -> Iterator[str]:
         yield f"no inventory marks {_some(kept)} `scratch: true`"
     elif level.writes and not has.scratch and not (has.gds and has.gpus):
         yield "no scratch drive or `gds_dir` is declared, so there is no path to test"
+    elif not any(SCOPES[x.each](has) for x in level.claims if x.level == level.name):
+        yield "the host has no device that this level's own claims are about"
 
 
 def _gap(host: "HostRecord", claim: Claim, bearing: Sequence["Result"]) -> str:
@@ -147,8 +149,10 @@ def _some(names: Sequence[str]) -> str:
 def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> str:
     has = host.hardware
     hardware = f"{counted(len(has.drives), 'drive')} and {counted(len(has.gpus), 'GPU')}"
+    accepts = level.writes and not level.disposable
     reservations = {
-        "in use and only read": (len(has.drives) - len(has.free)) * level.writes,
+        "in use and only read": (len(has.drives) - len(has.free)) * accepts,
+        "with GDS not shown to be direct": sum(_indirect_gds(host)) * accepts,
         "waived": sum(each.outcome == "waived" for each in bearing),
         "flaky": sum(each.flaky for each in bearing),
         "of the doctor's checks unread": sum(
@@ -156,17 +160,23 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
         ),
     }
     if level.disposable:
-        hardware, reservations["in use and only read"] = "the module", 0
+        hardware = "the module"
     parts = [hardware, *(f"{n} {what}" for what, n in reservations.items() if n)]
-    if level.writes and not level.disposable and host.inventory and not limits_of(host):
+    if accepts and host.inventory and not limits_of(host):
         parts.append("no limits set")
-    if level.writes and not level.disposable and host.subjects.get("module") == "fail":
+    if accepts and host.subjects.get("module") == "fail":
         parts.append("on a module that failed")
     excused = [each for each in bearing if each.emulated and each.outcome == "passed"]
     for claim in level.claims:  # only an emulated test may be shorter than its claim asks
         if any(x.duration < claim.seconds for x in excused if claim.name in x.claims):
             parts.append(f"{claim.name} under {claim.seconds:g} s")
     return ", ".join(parts)
+
+
+def _indirect_gds(host: "HostRecord") -> Iterator[bool]:
+    """For each GPU. The inventory can accept such a path, but the level must not hide it."""
+    for gpu in host.hardware.gpus:
+        yield not host.environment.get(f"gpu {gpu} gds path", "direct").startswith("direct")
 
 
 def _command(host: "HostRecord", level: Level) -> str:

@@ -124,6 +124,19 @@ def test_a_level_met_on_a_failed_module_says_so():
     assert str(standing(host, "check")).endswith("2 GPUs")
 
 
+def test_a_host_with_no_drive_to_soak_is_not_burnt_in():
+    host = rack(hardware=Hardware(gpus=(0, 1), gds=True))
+    assert met(host) == ["check", "accept"]
+    assert "no device that this level's own claims" in standing(host, "burn-in").missing[0]
+
+
+def test_a_met_level_says_that_gds_bounces():
+    host = rack()
+    host.environment = {"gpu 0 gds path": "direct: counted", "gpu 1 gds path": "bounced: counted"}
+    assert str(standing(host, "accept")).endswith("2 GPUs, 1 with GDS not shown to be direct")
+    assert str(standing(host, "check")).endswith("2 GPUs")
+
+
 def test_a_rehearsal_says_that_its_soak_was_short():
     host = replace(rack("soak", duration=20, emulated=True), virtual=True)
     assert str(standing(host, "burn-in")).endswith("soak under 3600 s")
