@@ -77,7 +77,7 @@ def test_a_bad_parameter_is_one_message_and_loads_nothing(lab, params, says):
 
 def test_a_file_that_is_no_module_is_one_message(lab, tmp_path):
     (tmp_path / "snvme.ko").write_bytes(bytes(4096))
-    with pytest.raises(SetupError, match=r"does not load on Linux .* Build it against"):
+    with pytest.raises(SetupError, match=r"does not load on Linux .* Build it for the running"):
         module.load_module(tmp_path, {})
 
 
