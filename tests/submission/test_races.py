@@ -82,7 +82,9 @@ def test_seeded_race_is_reported(tree, missing):
     assert SEEDED[missing][0] in sound
     source.write_text(sound.replace(*SEEDED[missing]))
     try:
-        _, races = run_sanitized(tree, "-k", "rings_wrap")
+        # Under some schedules the broken kernel fails before the sanitizer has seen the race.
+        tries = (run_sanitized(tree, "-k", "rings_wrap")[1] for _ in range(5))
+        races = next(filter(None, tries), "")
     finally:
         source.write_text(sound)
     assert "ThreadSanitizer: data race" in races
