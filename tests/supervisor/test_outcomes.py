@@ -78,6 +78,9 @@ INVENTORY = """
           test_sample.py::test_waiver_covers_no_dirty_host: a wrong errno
           test_sample.py::test_passes: no longer fails
           ../tests/test_sample.py::test_fails: copied from pytest's own line
+          test_sample.py::test_corrupts [localhost]: copied with its host
+          test_sample.py::test_fails[gone]: a parameter that no longer exists
+          test_sample.py::test_fails_too: a test that no longer exists
 """
 
 
@@ -141,6 +144,18 @@ def test_waivers_show_their_reason_and_stale_ones_are_reported(mixed):
     assert "the waiver for test_sample.py::test_passes matched no failure" in run.output
     assert "the waiver for test_sample.py::test_known" not in run.output
     assert "write its id as test_sample.py::test_fails" in json.dumps(run.host())
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("test_corrupts [localhost]", "write its id as test_sample.py::test_corrupts"),
+        ("test_fails[gone]", "remove it if it is stale"),
+        ("test_fails_too", "remove it if it is stale"),
+    ],
+)
+def test_advice_on_a_waiver_never_widens_it_or_names_another_test(mixed, name, advice):
+    assert f"::{name} matched no failure; {advice}" in json.dumps(mixed[1].host())
 
 
 def test_the_command_for_an_unmet_level_adds_to_the_same_folder(mixed):

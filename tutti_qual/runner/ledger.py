@@ -205,7 +205,8 @@ class Ledger:
                 )
             elif key not in self._used_waivers and key not in excused:
                 # pytest's own lines put folders before an id, and the host after it.
-                meant = [name for name in selected | excused if f"/{name}" in f"/{key}"]
+                path = "/" + key.partition(" [")[0]
+                meant = [name for name in selected | excused if path.endswith(f"/{name}")]
                 advice = "remove it if it is stale"
                 if meant and key not in meant:
                     advice = f"write its id as {max(meant, key=len)}"
