@@ -152,7 +152,7 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
     accepts = level.writes and not level.disposable
     reservations = {
         "in use and only read": (len(has.drives) - len(has.free)) * accepts,
-        "with GDS not shown to be direct": sum(_indirect_gds(host)) * accepts,
+        "with GDS not shown to be direct": _gpus_not_direct(host) * accepts,
         "waived": sum(each.outcome == "waived" for each in bearing),
         "flaky": sum(each.flaky for each in bearing),
         "of the doctor's checks unread": sum(
@@ -173,10 +173,10 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
     return ", ".join(parts)
 
 
-def _indirect_gds(host: "HostRecord") -> Iterator[bool]:
-    """For each GPU. The inventory can accept such a path, but the level must not hide it."""
-    for gpu in host.hardware.gpus:
-        yield not host.environment.get(f"gpu {gpu} gds path", "direct").startswith("direct")
+def _gpus_not_direct(host: "HostRecord") -> int:
+    """The inventory can accept such a GDS path, but the level must not hide it."""
+    paths = (host.environment.get(f"gpu {gpu} gds path", "direct") for gpu in host.hardware.gpus)
+    return sum(not path.startswith("direct") for path in paths)
 
 
 def _command(host: "HostRecord", level: Level) -> str:

@@ -10,6 +10,7 @@ from tutti_qual.reports.levels import SCOPES, standing
 from tutti_qual.reports.model import Attempt, HostRecord, Result
 from tutti_qual.reports.provenance import Hardware
 from tutti_qual.reports.run import Run
+from tutti_qual.runner.summary import summary
 
 A, B, C = "0000:08:00.0", "0000:09:00.0", "0000:0a:00.0"
 RACK = Hardware((A, B), (0, 1), (A, B), (0, 1), (A, B), gds=True, disposable=True)
@@ -144,6 +145,16 @@ def test_a_rehearsal_says_that_its_soak_was_short():
     skipped = Result("a.py::other", A, "destructive", "skipped", claims=("soak",))
     host.results[skipped.key] = skipped
     assert str(standing(host, "burn-in")).endswith("2 GPUs")
+
+
+def test_a_narrow_terminal_cuts_no_reservation_and_no_id():
+    host = rack("module-conforms", outcome="failed")
+    names = [f"a.py::test_{n}_{'x' * 60}" for n in range(10)]
+    for name in names:
+        host.results[name, A] = Result(name, A, "safe", "failed", subject="module")
+    lines = summary([host], 50)
+    assert f"  level accept: {standing(host, 'accept')}" in lines
+    assert {f"  {name}" for name in names} <= set(lines)
 
 
 def test_a_gpus_failure_under_a_test_of_the_module_is_the_gpus():
