@@ -62,9 +62,9 @@ class _ControllerAt(Controller):
         super().__init__(_node_of(bdf))
         self._bdf = bdf
 
-    def _ask(self, opcode: int, cdw10: int, size: int = 0, nsid: int = 0) -> tuple[int, bytes]:
+    def _ask(self, *command: int, **more: int) -> tuple[int, bytes]:
         self.node = _node_of(self._bdf)
-        return super()._ask(opcode, cdw10, size, nsid)
+        return super()._ask(*command, **more)
 
 
 class DriveAccess(ABC):
