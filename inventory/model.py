@@ -56,6 +56,11 @@ class VmDrive:
     throttle_iops: int | None = None
     throttle_mib_s: int | None = None
     limits: Mapping[str, Limit] = field(default_factory=dict)
+    nsid: int = 1  # of the first namespace; the others follow it
+    metadata: int = 0  # bytes with each block
+    extended: bool = False  # the metadata travels in the data buffer
+    protection: int = 0  # the type of protection information, or none
+    zoned: bool = False
 
 
 @dataclass(frozen=True)

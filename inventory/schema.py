@@ -264,10 +264,16 @@ def _block_size(node: Node, key: str) -> int:
     return size
 
 
+_LAST_NSID = 256  # QEMU's
 _VM_DRIVE: dict[str, Reader[Any]] = {
     "block_size": _block_size,
     "size_mib": integer(1, 1 << 24),
     "namespaces": integer(1, 256),
+    "nsid": integer(1, _LAST_NSID),
+    "metadata": integer(0, 4096),
+    "extended": boolean,
+    "protection": integer(0, 3),
+    "zoned": boolean,
     "multipath": boolean,
     "queues": integer(1, 65535),
     "vectors": integer(1, 2048),
@@ -280,11 +286,19 @@ _VM_DRIVE: dict[str, Reader[Any]] = {
 }
 
 
+def _vm_drive(node: Node) -> VmDrive:
+    drive = VmDrive(**fields.record(node, "a VM drive", _VM_DRIVE))
+    if drive.protection and drive.metadata < 8:
+        raise Problem(node.line, "protection information takes 8 bytes. Set metadata to 8 or more.")
+    if drive.extended and not drive.metadata:
+        raise Problem(node.line, "extended needs metadata to extend a block with. Set metadata.")
+    if drive.nsid + drive.namespaces - 1 > _LAST_NSID:
+        raise Problem(node.line, f"namespace ids end at {_LAST_NSID}. Lower nsid or namespaces.")
+    return drive
+
+
 def _vm_drives(node: Node, key: str) -> tuple[VmDrive, ...]:
-    return tuple(
-        VmDrive(**fields.record(child, "a VM drive", _VM_DRIVE))
-        for child in fields.sequence(node, key)
-    )
+    return tuple(map(_vm_drive, fields.sequence(node, key)))
 
 
 def _vm(node: Node, key: str, path: Reader[Path]) -> Vm | None:

@@ -106,7 +106,7 @@ def machine_arguments(vm: Vm, qemu: Qemu, new_image: Callable[[int], str]) -> li
     )
     for slot in slots(vm):
         devices += _controller(slot, qemu)
-        for nsid in range(1, slot.drive.namespaces + 1):
+        for nsid in _nsids(slot.drive):
             words += ["-drive", _backend(slot, nsid, new_image)]
     return words + [word for device in devices for word in ("-device", device)]
 
@@ -161,6 +161,18 @@ def _controller(slot: Slot, qemu: Qemu) -> list[str]:
     return devices + [
         f"nvme-ns,bus={name},nsid={nsid},drive=disk{slot.index}n{nsid},"
         f"shared={'on' if drive.multipath else 'off'},"
-        f"logical_block_size={drive.block_size},physical_block_size={drive.block_size}"
-        for nsid in range(1, drive.namespaces + 1)
+        f"logical_block_size={drive.block_size},physical_block_size={drive.block_size},"
+        + _format(drive)
+        for nsid in _nsids(drive)
     ]
+
+
+def _nsids(drive: VmDrive) -> range:
+    return range(drive.nsid, drive.nsid + drive.namespaces)
+
+
+def _format(drive: VmDrive) -> str:
+    text = f"ms={drive.metadata},mset={drive.extended:d},pi={drive.protection}"
+    # Four to eight zones. Linux takes only a size that is a power of two.
+    zone_size = 1 << (drive.size_mib << 20).bit_length() - 3
+    return f"{text},zoned=on,zoned.zone_size={zone_size}" if drive.zoned else text
