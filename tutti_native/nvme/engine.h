@@ -86,6 +86,11 @@ struct tq_queue {
     uint32_t take_at, return_at;
     int32_t *tags; /* by command id: the caller's number for the command, or -1 */
     struct tq_cqe last;
+    /* Set where no controller watches the rings. It takes new commands and posts completions,
+     * and never waits. See stock/relay.c. */
+    void (*relay)(void *state);
+    void *relay_state;
+    uint32_t offset_mask; /* the bits that must be clear in a buffer's offset */
 };
 
 struct tq_completion {

@@ -57,6 +57,11 @@ static inline void acknowledge(struct tq_queue *queue)
 /* A doorbell costs far more than a command, so the CQ's rings only when the CQ could fill. */
 static inline void ring(struct tq_queue *queue)
 {
+    if (queue->relay) {
+        queue->unrung = queue->unacknowledged = 0;
+        queue->relay(queue->relay_state);
+        return;
+    }
     if (queue->unacknowledged + queue->in_flight >= queue->depth - 1)
         acknowledge(queue);
     if (!queue->unrung)
@@ -71,6 +76,14 @@ static inline bool posted(const struct tq_queue *queue)
 {
     const volatile struct tq_cqe *entry = (struct tq_cqe *)queue->cq + queue->cq_head;
     return (entry->status & 1) == queue->phase;
+}
+
+/* Whether a completion is posted, once a relay has had its turn. */
+static inline bool arrived(struct tq_queue *queue)
+{
+    if (queue->relay && !posted(queue))
+        queue->relay(queue->relay_state);
+    return posted(queue);
 }
 
 /* Take the posted entry into `last`. Returns its command's tag, or -1 if it has no command. */
@@ -110,7 +123,7 @@ enum tq_outcome tq_execute(struct tq_queue *queue, struct tq_batch *batch)
         }
         /* The clock comes before the look at the CQ, so being descheduled is never a timeout. */
         uint64_t now = tq_now();
-        if (posted(queue))
+        if (arrived(queue))
             batch->progress_at = now;
         else if (now - batch->progress_at > batch->timeout_ns)
             return TQ_TIMEOUT;

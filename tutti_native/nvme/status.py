@@ -1,8 +1,11 @@
 """Completion statuses in words."""
 
+import os
+
 from tutti_native.errors import QualError
 
 DO_NOT_RETRY = 0x4000
+KERNEL_ERROR = 0x600  # plus an errno: a reserved type, for a command that has no status of its own
 _CODE = 0x7FF  # status code type in bits 10:8, status code in 7:0
 
 NAMES = {
@@ -61,4 +64,6 @@ class NvmeError(QualError):
         self.what, self.status, self.code = what, status, status & _CODE
 
     def __str__(self) -> str:
+        if self.status & ~0xFF == KERNEL_ERROR:
+            return f"{self.what}: the kernel answered {os.strerror(self.status & 0xFF)}"
         return f"{self.what}: the controller answered {describe(self.status)}"

@@ -81,6 +81,7 @@ static void draw_mixed(struct tq_stream *stream)
     next->blocks = 1 + draw(stream, next->blocks >> draw(stream, 6));
     next->lba += draw(stream, stream->span_blocks - next->blocks + 1);
     next->data_offset += draw(stream, 2) ? 4 * draw(stream, TQ_PAGE / 4) : 0;
+    next->data_offset &= ~(uint64_t)stream->queue->offset_mask;
     next->sgl &= !draw(stream, 4);
 }
 
@@ -185,7 +186,7 @@ static inline bool serve(struct tq_stream *stream, struct tq_schedule *schedule,
 {
     if (stream->outcome || !stream->queue->in_flight)
         return false;
-    if (posted(stream->queue)) {
+    if (arrived(stream->queue)) {
         *now = reap(stream, schedule);
         if (!stream->outcome && *now < schedule->until &&
             !__atomic_load_n(&schedule->stop, __ATOMIC_RELAXED))
@@ -206,7 +207,8 @@ void tq_run(struct tq_stream **streams, size_t count, struct tq_schedule *schedu
         now = streams[i]->progress_at = streams[i]->finished_at = tq_now();
         refill(streams[i], now);
     }
-    unsigned empty_polls = 0;
+    /* A relay's poll may be a system call. */
+    unsigned empty_polls = 0, polls_per_clock = streams[0]->queue->relay ? 1 : POLLS_PER_CLOCK;
     for (bool active = true; active;) {
         uint64_t before = now;
         active = false;
@@ -214,7 +216,8 @@ void tq_run(struct tq_stream **streams, size_t count, struct tq_schedule *schedu
             active |= serve(streams[i], schedule, &now);
         if (now != before) {
             empty_polls = 0;
-        } else if (++empty_polls % POLLS_PER_CLOCK == 0) {
+        } else if (++empty_polls == polls_per_clock) {
+            empty_polls = 0;
             if (schedule->nap_ns)
                 nap(schedule->nap_ns);
             else

@@ -51,7 +51,7 @@ class Stream:
         state = self.struct = ffi.new("struct tq_stream *")
         state.data_stride = (-(-shape.size // PAGE) + mixed) * PAGE
         state.list_stride = list_bytes(shape.size, sgl=sgl)
-        data = allocate(shape.depth * state.data_stride)
+        data = self.data = allocate(shape.depth * state.data_stride)
         self._data = NativeRegion(data)
         self._lists = NativeRegion(allocate(shape.depth * state.list_stride))
         self._slots = ffi.new("struct tq_slot[]", shape.depth)
