@@ -50,6 +50,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
+	@echo '#include <liburing.h>' | gcc -E - >/dev/null 2>&1 || ! command -v apt-get >/dev/null || { \
+		$(SUDO) apt-get -q update; \
+		$(SUDO) apt-get -q install -y --no-install-recommends liburing-dev; }
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 

@@ -11,7 +11,8 @@ from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 
 CORE_MODULE = "snvme_core"
-ACCESSES = ("snvme",)  # what `via` may name
+ACCESSES = ("snvme", "stock")  # what `via` may name
+SOURCES = {"snvme": "cpu", "stock": "stock"}  # the first word of their measurements' names
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Vm:
     slub_debug: bool = True  # the kernel checks its heap, which a benchmark cannot afford
     drives: tuple[VmDrive, ...] = ()  # empty: the built-in set
     udev: bool = False  # udev runs, and opens each disk that appears or changes
+    lockdown: bool = False  # as under Secure Boot, the kernel loads no unsigned module
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,10 @@ class Host:
     via: tuple[str, ...] = ()  # among ACCESSES; empty leaves the choice to the run
     expect: Expect | None = None
     vars: Mapping[str, Any] = field(default_factory=dict)  # texts, and tuples and mappings of them
+
+    @property
+    def accesses(self) -> tuple[str, ...]:
+        return self.via or ACCESSES[:1]
 
 
 @dataclass(frozen=True)

@@ -27,3 +27,13 @@ hosts:
       drives:
         - {block_size: 4096}
         - {multipath: true, namespaces: 2}
+
+  # As under Secure Boot, no unsigned module loads, so the drives are reached through the stock one.
+  locked-down:
+    via: [stock]
+    vm:
+      lockdown: true
+      udev: true
+      drives:
+        - {block_size: 4096}
+        - {multipath: true, namespaces: 2}

@@ -316,6 +316,7 @@ def _vm(node: Node, key: str, path: Reader[Path]) -> Vm | None:
         "switches": boolean,
         "slub_debug": boolean,
         "udev": boolean,
+        "lockdown": boolean,
         "drives": _vm_drives,
     }
     return Vm(**fields.record(node, key, readers))

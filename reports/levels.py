@@ -25,7 +25,7 @@ SCOPES: dict[str, Callable[[Hardware], Sequence[Place]]] = {
     "drive set": lambda has: [(None, None)] * (len(has.free) > 1),
     "gpu": lambda has: [(None, gpu) for gpu in has.gpus],
     "gds gpu": lambda has: [(None, gpu) for gpu in has.gpus if has.gds],
-    "drive and gpu": lambda has: list(itertools.product(has.free, has.gpus)),
+    "drive and gpu": lambda has: list(itertools.product(has.free, has.gpus)) * (not has.stock_only),
 }
 _GPU_PARAMETER = re.compile(r"\[(?:.*-)?gpu(\d+)[]-]")
 _MOST_NAMED = 4
@@ -150,6 +150,7 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
     has = host.hardware
     hardware = f"{counted(len(has.drives), 'drive')} and {counted(len(has.gpus), 'GPU')}"
     accepts = level.writes and not level.disposable
+    hardware += " via stock only" * (has.stock_only and accepts)
     reservations = {
         "in use and only read": (len(has.drives) - len(has.free)) * accepts,
         "with GDS not shown to be direct": _gpus_not_direct(host) * accepts,

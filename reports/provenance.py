@@ -72,6 +72,11 @@ class Hardware:
     busy: tuple[str, ...] = ()  # holding the host's own filesystems or swap
     gds: bool = False
     disposable: bool = False
+    via: tuple[str, ...] = ()  # the accesses that it is qualified with
+
+    @property
+    def stock_only(self) -> bool:
+        return self.via == ("stock",)
 
     @property
     def free(self) -> list[str]:

@@ -32,3 +32,4 @@ class Site:
     tutti_tests: tuple[str, ...] = ()  # ctest cases labelled `hardware` that may run
     levels: tuple[str, ...] = ()  # those that --level asks for
     entry: Host | None = None  # `host` before --tgt and --gpu narrowed it
+    via: tuple[str, ...] = ("snvme",)  # over all selected hosts, like `gpu_indexes`

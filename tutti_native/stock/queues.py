@@ -1,28 +1,25 @@
 """The engine's queue pairs, each served by a relay to the kernel. See relay.c."""
 
 import errno
+import importlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from enum import Enum
+from functools import partial
+from types import ModuleType
 from typing import NamedTuple
 
 from tutti_native.errors import DeadlineError, QualError, SetupError
 from tutti_native.nvme import BlockIo, NvmeError, PlainRegion, QueuePair, Region
-from tutti_native.nvme._nvme import ffi as nvme_ffi
+from tutti_native.nvme._nvme import ffi
+from tutti_native.nvme.region import view
 from tutti_native.nvme.status import KERNEL_ERROR
 from tutti_native.resource import Resource
 from tutti_native.snvme.memory import HUGE_PAGE, HostBuffer
 from tutti_native.snvme.queues import LIST_BYTES
 
-try:
-    from tutti_native.stock._stock import ffi, lib
-except ImportError:
-    raise SetupError(
-        "tutti-qual was built without liburing, so it cannot use the stock driver's queues. "
-        "Install liburing-dev, and then tutti-qual again."
-    ) from None
-
+_URING, _POLLED, _PASSTHROUGH = 1, 2, 4  # enum tq_engine
 # How a kernel says that it lacks an engine, or that its policy forbids one.
 _NOT_OFFERED = (errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.EPERM, errno.EACCES)
 
@@ -30,19 +27,19 @@ _NOT_OFFERED = (errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.EPERM, errno
 class Engine(Enum):
     """Best first. Pass-through gives the drive's own status, and never retries or merges."""
 
-    POLLED_PASSTHROUGH = lib.TQ_URING | lib.TQ_PASSTHROUGH | lib.TQ_POLLED
-    PASSTHROUGH = lib.TQ_URING | lib.TQ_PASSTHROUGH
-    POLLED = lib.TQ_URING | lib.TQ_POLLED
-    URING = lib.TQ_URING
-    AIO = lib.TQ_AIO
+    POLLED_PASSTHROUGH = _URING | _PASSTHROUGH | _POLLED
+    PASSTHROUGH = _URING | _PASSTHROUGH
+    POLLED = _URING | _POLLED
+    URING = _URING
+    AIO = 0
 
     @property
     def polls(self) -> bool:
-        return bool(self.value & lib.TQ_POLLED)
+        return bool(self.value & _POLLED)
 
     @property
     def passes_through(self) -> bool:
-        return bool(self.value & lib.TQ_PASSTHROUGH)
+        return bool(self.value & _PASSTHROUGH)
 
     def __str__(self) -> str:
         words = ["Linux AIO" if self is Engine.AIO else "io_uring"]
@@ -59,6 +56,16 @@ class StockDisk(NamedTuple):
     nsid: int = 1
     generic: str = ""  # the path of its pass-through node, if that may be used
     polls: bool = False  # the driver has queues for polling
+
+
+def _extension() -> ModuleType:
+    try:
+        return importlib.import_module("tutti_native.stock._stock")
+    except ImportError:
+        raise SetupError(
+            "tutti-qual was built without liburing, so it cannot use the stock driver's queues. "
+            "Install liburing-dev, and then tutti-qual again."
+        ) from None
 
 
 class _RelayedPair(QueuePair):
@@ -88,22 +95,32 @@ class StockIo(BlockIo, Resource):
             max_transfer=info.max_data_size,
             nsid=info.nsid,
         )
-        self._disk = info.disk
+        self._disk, self._passes_through, native = info.disk, engine.passes_through, _extension()
         path, direct = (info.generic, 0) if engine.passes_through else (info.disk, os.O_DIRECT)
         with ExitStack() as self._stack:
             fd = os.open(path, os.O_RDWR | direct)
             self._stack.callback(os.close, fd)
-            address = int(nvme_ffi.cast("uintptr_t", queue.struct))
-            self._relay = lib.tq_relay_open(address, fd, engine.value, info.block_size)
+            address = int(ffi.cast("uintptr_t", queue.struct))
+            self._relay = native.lib.tq_relay_open(address, fd, engine.value, info.block_size)
             if not self._relay:
-                raise OSError(ffi.errno, os.strerror(ffi.errno), path)
-            self._stack.callback(lib.tq_relay_close, self._relay)
+                raise OSError(native.ffi.errno, os.strerror(native.ffi.errno), path)
+            self._stack.callback(native.lib.tq_relay_close, self._relay)
             self._stack = self._stack.pop_all()
 
-    def pin(self, region: Region) -> None:
-        """Spare the kernel from pinning this memory for each command. One region at most."""
+    def pin(self, region: Region, stride: int, count: int) -> None:
+        """Spare the kernel from pinning these `count` buffers for each command, if it can."""
         self.queue.require_usable()
-        lib.tq_relay_pin(self._relay, region.address, region.size)
+        register = partial(_extension().lib.tq_relay_pin, self._relay, region.address, stride)
+        if not (register(count) and self._passes_through):
+            return
+        # Which memory pass-through takes as a registered buffer depends on the kernel's release.
+        first = view(region, 0, stride)
+        kept = bytes(first)
+        try:
+            self.read(0, stride // self.block_size, region)
+        except NvmeError:
+            register(0)
+        first[:] = kept
 
     def flush(self) -> None:
         with open(self._disk, "rb", buffering=0) as disk:
@@ -140,12 +157,11 @@ class StockQueues(Resource):
                 continue
             try:
                 with StockIo(self.info._replace(q_depth=2), engine, self._lists, "") as io:
-                    io.pin(block)
                     io.read(0, 1, block)
+            except DeadlineError:
+                raise
             except OSError as error:
-                refusals.append(f"{engine}: {error.strerror or error}")
-                if isinstance(error, DeadlineError):
-                    raise
+                refusals.append(f"{engine}: {error.strerror}")
             except NvmeError as error:
                 if error.code - KERNEL_ERROR not in _NOT_OFFERED:
                     return engine  # the drive failed the read, which the tests will say

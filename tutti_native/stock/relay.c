@@ -31,7 +31,7 @@ struct tq_relay {
     int fd;
     uint32_t block_size, sq_head, cq_tail, phase;
     uintptr_t pinned;
-    size_t pinned_size;
+    uint32_t stride, buffers; /* registered ones, end to end from `pinned` */
     struct io_uring ring;
     aio_context_t context;
 };
@@ -81,8 +81,9 @@ static inline void prepare(struct tq_relay *relay, struct io_uring_sqe *sqe,
 {
     uint32_t length = length_of(relay, command);
     bool write = command->opcode == TQ_WRITE;
-    bool pinned = command->prp1 >= relay->pinned &&
-                  command->prp1 + length <= relay->pinned + relay->pinned_size;
+    uint64_t buffer = (command->prp1 - relay->pinned) / relay->stride;
+    uint64_t offset = (command->prp1 - relay->pinned) % relay->stride;
+    bool pinned = buffer < relay->buffers && offset + length <= relay->stride;
     *sqe = (struct io_uring_sqe){.flags = IOSQE_FIXED_FILE, .user_data = tag_of(relay, command)};
 #ifdef PASSTHROUGH_RING
     if (relay->engine & TQ_PASSTHROUGH) {
@@ -97,15 +98,21 @@ static inline void prepare(struct tq_relay *relay, struct io_uring_sqe *sqe,
         };
         sqe->opcode = IORING_OP_URING_CMD;
         sqe->cmd_op = NVME_URING_CMD_IO;
-        sqe->uring_cmd_flags = pinned ? IORING_URING_CMD_FIXED : 0;
+        /* Many kernels pass a registered buffer through only as a whole. */
+        if (pinned && length == relay->stride) {
+            sqe->uring_cmd_flags = IORING_URING_CMD_FIXED;
+            sqe->buf_index = buffer;
+        }
         memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &nvme, sizeof(nvme));
         return;
     }
 #endif
-    if (pinned)
+    if (pinned) {
         sqe->opcode = write ? IORING_OP_WRITE_FIXED : IORING_OP_READ_FIXED;
-    else
+        sqe->buf_index = buffer;
+    } else {
         sqe->opcode = write ? IORING_OP_WRITE : IORING_OP_READ;
+    }
     sqe->addr = command->prp1;
     sqe->len = length;
     sqe->off = command->slba * relay->block_size;
@@ -200,6 +207,7 @@ struct tq_relay *tq_relay_open(uintptr_t queue, int fd, unsigned engine, uint32_
         .fd = fd,
         .block_size = block_size,
         .phase = 1,
+        .stride = 1,
     };
     int error = 0;
     if (engine & TQ_URING)
@@ -218,13 +226,21 @@ struct tq_relay *tq_relay_open(uintptr_t queue, int fd, unsigned engine, uint32_
     return relay;
 }
 
-void tq_relay_pin(struct tq_relay *relay, uintptr_t address, size_t size)
+bool tq_relay_pin(struct tq_relay *relay, uintptr_t address, uint32_t stride, uint32_t count)
 {
-    struct iovec buffer = {(void *)address, size};
-    if (relay->engine & TQ_URING && !io_uring_register_buffers(&relay->ring, &buffer, 1)) {
+    if (relay->buffers)
+        io_uring_unregister_buffers(&relay->ring);
+    relay->buffers = 0;
+    struct iovec *list = relay->engine & TQ_URING && count ? calloc(count, sizeof(*list)) : NULL;
+    for (uint32_t i = 0; list && i < count; i++)
+        list[i] = (struct iovec){(void *)(address + (uintptr_t)i * stride), stride};
+    if (list && !io_uring_register_buffers(&relay->ring, list, count)) {
         relay->pinned = address;
-        relay->pinned_size = size;
+        relay->stride = stride;
+        relay->buffers = count;
     }
+    free(list);
+    return relay->buffers;
 }
 
 void tq_relay_close(struct tq_relay *relay)

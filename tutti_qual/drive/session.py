@@ -91,11 +91,12 @@ class DriveSession:
         self._step(self._recover)
         if destructive:
             self._step(self._admit)
-        if destructive or not stock:
+            self._step(self._hold if stock else self.drive.let_go)
+        if not stock:
             self._step(self._load_module)
         if module_wide:
             self.module.require_alone()
-        if destructive and not self.module.ours and not self.module.serves_strangers():
+        if destructive and not (stock or self.module.ours or self.module.serves_strangers()):
             self._fit_rings()
         self._counts, self._nodes = leaks.counts(self._scope()), set(module.nodes())
 
@@ -136,6 +137,9 @@ class DriveSession:
     def _admit(self) -> None:
         if self._drive is None:
             self._drive = GuardedDrive(self.target, self.claim, self.host, self.site)
+
+    def _hold(self) -> None:
+        self.drive.hold()
 
     def _load_module(self) -> None:
         self.host.ensure_module()
@@ -264,6 +268,8 @@ class DriveSession:
 
     def _put_back(self, claim: Claim, drive: GuardedDrive | None) -> None:
         with uninterrupted():
+            if drive:
+                drive.let_go()
             try:
                 self._report(lambda: restore(claim, self.host))
             except (QualError, OSError) as error:

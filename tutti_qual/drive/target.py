@@ -10,11 +10,12 @@ from tutti_qual.drive import filesystem, guard, leaks, module, restore
 from tutti_qual.drive.budget import derive_cap, grant_of
 from tutti_qual.drive.guard import RefusalError
 from tutti_qual.drive.health import Controller, ErrorWatch
+from tutti_qual.drive.hold import Hold
 from tutti_qual.drive.host import SharedHost
 from tutti_qual.drive.loaded import LoadedModule
 from tutti_qual.drive.node import Rules
 from tutti_qual.errors import NotApplicableError
-from tutti_qual.host.drives import SNVME_DRIVER, STOCK_DRIVER, describe
+from tutti_qual.host.drives import SNVME_DRIVER, STOCK_DRIVER, BlockDevice, describe
 from tutti_qual.inventory.model import Target
 from tutti_qual.site import Site
 
@@ -49,6 +50,7 @@ class GuardedDrive:
         self._instance: tuple[int | None, int | None] = (None, None)
         self._info: DeviceInfo | None = None
         self._opened = 0
+        self._hold: Hold | None = None
         self._cleared = False  # the guard has passed during this test
 
     @property
@@ -116,6 +118,27 @@ class GuardedDrive:
         self._check_pool()
         self._to_stock()
         return self._open_with_usual_cap()
+
+    def hold(self) -> BlockDevice:
+        """Leave the drive with the stock driver, and claim its disks. Returns the first of them.
+
+        No module is needed. The claim lasts until the drive is moved or put back.
+        """
+        if self._hold and self._hold.disks != describe(self.bdf).namespaces:
+            self.let_go()  # it was reset or replaced, so it faces the guard again
+        if not self._hold:
+            if self.bdf.driver() != STOCK_DRIVER and "driver" in self._claim.journal:
+                self._begin_change()
+                restore.give_to_stock(self._claim)
+            guard.check(self.target, self._allowed)
+            self._hold = Hold(self.bdf)
+            self._note_names()
+        return self._hold.disks[0]
+
+    def let_go(self) -> None:
+        hold, self._hold = self._hold, None
+        if hold:
+            hold.close()
 
     def renew_node(self) -> None:
         """Leave the drive with no driver, and a node that remembers nothing of earlier tests."""
@@ -222,12 +245,14 @@ class GuardedDrive:
             self._host.keep_binding_lock()
 
     def _begin_change(self) -> None:
+        self.let_go()
         self.node.close_devices()
         self._binding = None
         self._serialise()
 
     def _take(self) -> None:
         """Run the guard, unless we have held the drive since it passed, and record the change."""
+        self.let_go()
         entry, function = self._claim.journal.get("driver"), module.inode(self.bdf.sysfs)
         if entry and entry["function"] == function and self.bdf.driver() in (None, SNVME_DRIVER):
             return

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
-from tutti_qual.inventory.model import Limit, waivers_in
+from tutti_qual.inventory.model import SOURCES, Limit, waivers_in
 from tutti_qual.inventory.normalise import entry_of
 from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports.claims import claims_about
@@ -190,9 +190,10 @@ class Ledger:
             limit = test.removeprefix("limits::"), target
             if test.startswith("limits::") and (limit not in wanted or limit in self._measured):
                 self.report.forget((test, target))  # an earlier run's, and mended since
+        used = tuple(f"{SOURCES[name]}." for name in self.host.accesses)
         for name, target in wanted:
             if (name, target) not in self._measured:
-                due = every_perf_test and self._perf_ran and name.startswith("cpu.")
+                due = every_perf_test and self._perf_ran and name.startswith(used)
                 self._unmeasured(name, target, is_error=due or not can_be_measured(name, items))
 
     def _report_waivers(self, deselected: Collection[str]) -> None:
@@ -232,6 +233,7 @@ def _declared(site: Site) -> Hardware:
         listed_gpus=tuple(gpu.index for gpu in entry.gpus),
         scratch=tuple(str(each.bdf) for each in targets if each.scratch),
         gds=host.gds_dir is not None,
+        via=host.accesses,
         disposable=host.disposable or host.vm is not None,
     )
 

@@ -40,6 +40,13 @@ def needs_target(item: pytest.Item) -> bool:
     return suite_of(item) in ("safe", "destructive")
 
 
+def access_of(item: pytest.Item) -> str | None:
+    """The access that a host must be qualified with for the test to apply, if any."""
+    given = getattr(item, "callspec", None)
+    usual = "snvme" if needs_target(item) and not has(item, "stock") else None
+    return given.params.get("access_name", usual) if given and needs_target(item) else usual
+
+
 def uses_hardware(item: pytest.Item) -> bool:
     return needs_target(item) or has(item, "gpu")
 

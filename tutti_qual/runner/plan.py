@@ -10,7 +10,7 @@ from tutti_qual.inventory.model import Target
 from tutti_qual.reports.model import Planned
 from tutti_qual.reports.subjects import SUBJECTS
 from tutti_qual.runner.ids import qualified_id
-from tutti_qual.runner.marks import has, needs_target, rung, subject_of, suite_of
+from tutti_qual.runner.marks import access_of, has, needs_target, rung, subject_of, suite_of
 from tutti_qual.runner.selection import claims_of
 from tutti_qual.site import Site
 from tutti_qual.vm.hardware import slots
@@ -117,6 +117,8 @@ def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
 
 def _why_not(site: Site, item: pytest.Item) -> str:
     host = site.host
+    if (access := access_of(item)) and access not in host.accesses:
+        return f"needs --via {access}, and this host is qualified via {', '.join(host.accesses)}"
     if has(item, "shadow_doorbells") and not _targets(site, item):
         return "needs a VM drive with `shadow_doorbells: true`, which --vm has"
     if has(item, "iommu") and not (host.vm and len(host.targets) > 1):

@@ -47,6 +47,7 @@ def sites_for(given: argparse.Namespace) -> list[Site]:
         tutti_build=_absolute(given.tutti_build),
         tutti_tests=tuple(given.tutti_test),
         levels=_levels(given.level),
+        via=tuple(sorted({name for host in hosts for name in _via(host, given)})),
     )
     return [
         replace(
@@ -57,12 +58,18 @@ def sites_for(given: argparse.Namespace) -> list[Site]:
                 host,
                 targets=_targets(host, addresses),
                 gpus=_gpus(host, given),
+                via=_via(host, given),
                 gds_dir=_absolute(given.gds_dir) or host.gds_dir,
                 waivers={**host.waivers, **waivers},
             ),
         )
         for host in hosts
     ]
+
+
+def _via(host: Host, given: argparse.Namespace) -> tuple[str, ...]:
+    """--via narrows a run, but a level still needs every access that the entry declares."""
+    return tuple(dict.fromkeys([*host.via, *getattr(given, "via", ())])) or host.accesses
 
 
 def _levels(names: list[str]) -> tuple[str, ...]:
@@ -106,6 +113,7 @@ def reached_by(site: Site, given: argparse.Namespace) -> list[str]:
     }
     words = [f"--{option}={path}" for option, path in paths.items() if path]
     words += [f"--host={site.host.name}"] if given.inventory else ["--vm"] * given.vm
+    words += [f"--via={name}" for name in site.host.via if given.via]
     words += [f"--vm-kernel={given.vm_kernel}"] * bool(given.vm_kernel and site.host.vm)
     return words + [f"--module-param={each}" for each in given.module_param]
 

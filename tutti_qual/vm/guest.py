@@ -155,6 +155,7 @@ class Guest:
 def _kernel_options(vm: Vm) -> str:
     options = _KERNEL_OPTIONS + (" intel_iommu=on" if vm.iommu else "")
     options += " slub_debug=FZP" if vm.slub_debug else ""
+    options += " lockdown=integrity" if vm.lockdown else ""
     # QEMU 10 puts every controller in a subsystem, so only the kernel can give plain disks.
     if not any(slot.drive.multipath for slot in hardware.slots(vm)):
         options += " nvme_core.multipath=0"

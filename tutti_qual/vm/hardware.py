@@ -101,9 +101,9 @@ def machine_arguments(vm: Vm, qemu: Qemu, new_image: Callable[[int], str]) -> li
     if vm.switches:
         words += _numa_arguments(vm)
         devices += _FABRIC
-    devices.append(
-        f"ivshmem-plain,memdev=gpumem,bus={'gpuport' if vm.switches else 'pcie.0,addr=3'}"
-    )
+    if not vm.lockdown:  # where the stand-in GPU's driver could not load
+        place = "gpuport" if vm.switches else "pcie.0,addr=3"
+        devices.append(f"ivshmem-plain,memdev=gpumem,bus={place}")
     for slot in slots(vm):
         devices += _controller(slot, qemu)
         for nsid in _nsids(slot.drive):

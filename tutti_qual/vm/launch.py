@@ -45,7 +45,7 @@ class Launcher:
         cancelled: Callable[[], bool] = lambda: False,
         keep_errors: bool = False,
     ) -> Guest:
-        modules = [self.standin] if self.standin else []
+        modules = [self.standin] if self.standin and not self.vm.lockdown else []
         return Guest(self.vm, self.kernel, argv, modules, cancelled, keep_errors)
 
 

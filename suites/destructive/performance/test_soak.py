@@ -41,7 +41,7 @@ def soak(io, seconds, seed, progress):
     return commands, moved
 
 
-@pytest.mark.measures("soak.(commands|moved)")
+@pytest.mark.measures("(|stock.)soak.(commands|moved)")
 def test_soak(access, bdf, site, near_cpus, record):
     seconds = site.soak_seconds or (0.5 if site.in_vm else 20)
     span = 16 * MIB if site.in_vm else MOST_BLOCKS * access.disk().block_size
@@ -53,10 +53,11 @@ def test_soak(access, bdf, site, near_cpus, record):
         except QualError as error:
             failure = QualError(
                 f"{error}. To send the same commands again: --tgt {bdf} --seed {site.seed} "
-                f"--soak {2 * seconds:g} -k test_soak"
+                f"--via {access.name} --soak {2 * seconds:g} -k test_soak"
             )
             failure.category = error.category
             raise failure from error
     assert commands, said(f"soaked {bdf} for {seconds:g} s", "some commands", "none")
-    record.measure("soak.commands", commands, "commands")
-    record.measure("soak.moved", moved / MIB, "MiB")
+    name = "soak" if access.name == "snvme" else f"{access.source}.soak"
+    record.measure(f"{name}.commands", commands, "commands")
+    record.measure(f"{name}.moved", moved / MIB, "MiB")

@@ -50,7 +50,7 @@ def has_limit(site, prefix):
 
 @pytest.mark.parametrize("mode", ["seqread", "randread", "seqwrite", "randwrite"])
 @pytest.mark.claim("drive-limits")
-@pytest.mark.measures("cpu.{sweep}.{figure}", "cpu.(read|write).peak_bandwidth")
+@pytest.mark.measures("(cpu|stock).{sweep}.{figure}", "(cpu|stock).(read|write).peak_bandwidth")
 def test_sweep(mode, filled, access, record, site):
     shapes = sweep(mode)
     (io,) = filled(1, max(shape.queues for shape in shapes))
@@ -76,7 +76,7 @@ def test_sweep(mode, filled, access, record, site):
 
 @pytest.mark.category(LIMIT_MISSED)
 @pytest.mark.claim("drive-limits")
-@pytest.mark.measures("cpu.read.link_share")
+@pytest.mark.measures("(cpu|stock).read.link_share")
 def test_read_bandwidth_suits_the_pcie_link(pcie_route, filled, access, record, bdf):
     (io,) = filled(1, 4)
     (repeats,) = measure([io], io.bulk("seqread", 4))
@@ -93,7 +93,7 @@ def test_read_bandwidth_suits_the_pcie_link(pcie_route, filled, access, record, 
 
 @pytest.mark.once
 @pytest.mark.claim("drives-together")
-@pytest.mark.measures("cpu.together.{shape}.({figure}|slowest_drive)")
+@pytest.mark.measures("(cpu|stock).together.{shape}.({figure}|slowest_drive)")
 def test_several_drives_at_once(filled, access, record):
     made = filled(MOST_DRIVES, 2, at_least=2)
     record.describe("drives measured together", len(made))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from tutti_native.errors import SetupError
 from tutti_native.extensions import extensions
 from tutti_qual.host.doctor import drive, expect, gds, gpu, kernel, module, pcie
-from tutti_qual.host.doctor.bearing import result_id
+from tutti_qual.host.doctor.bearing import Use, result_id
 from tutti_qual.host.doctor.finding import Check, Finding, Scope, unknown
 
 STOPPED = "the check stopped"
@@ -46,6 +46,8 @@ def lab_checks() -> Mapping[str, Check]:
 def examine(scope: Scope, leave_out: Collection[str] = ()) -> list[tuple[str, Finding]]:
     """Every finding, with the name of its check."""
     findings = []
+    if "snvme" not in scope.host.accesses:
+        leave_out = (*leave_out, *Use.MODULE.value, *Use.PEER.value, "module holders")
     for name, check in {**CHECKS, **lab_checks()}.items():
         if name in leave_out:
             continue

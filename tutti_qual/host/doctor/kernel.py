@@ -79,7 +79,7 @@ def _signature_policy(scope: Scope) -> Finding:
         return problem(
             f"unsigned modules are refused, because of {causes}",
             "sign the modules with an enrolled key and pass --module-dir, or boot without "
-            "Secure Boot, lockdown and signature enforcement",
+            "Secure Boot, lockdown and signature enforcement; --via stock needs no module",
         )
     if unread := " and ".join(name for name, active in demands.items() if active is None):
         return unknown(
