@@ -62,6 +62,7 @@ class VmDrive:
     extended: bool = False  # the metadata travels in the data buffer
     protection: int = 0  # the type of protection information, or none
     zoned: bool = False
+    dual_port: bool = False  # a second controller, which is no target, shares its namespaces
 
 
 @dataclass(frozen=True)

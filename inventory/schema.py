@@ -274,6 +274,7 @@ _VM_DRIVE: dict[str, Reader[Any]] = {
     "extended": boolean,
     "protection": integer(0, 3),
     "zoned": boolean,
+    "dual_port": boolean,
     "multipath": boolean,
     "queues": integer(1, 65535),
     "vectors": integer(1, 2048),

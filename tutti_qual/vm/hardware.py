@@ -65,6 +65,7 @@ class Slot:
     drive: VmDrive
     target: Target
     placement: str
+    second_port: str = ""  # its placement, on a dual-port drive
 
 
 def slots(vm: Vm) -> list[Slot]:
@@ -79,8 +80,16 @@ def slots(vm: Vm) -> list[Slot]:
             bdf = Bdf(0, 0, _FIRST_SLOT + index, 0)
             placement = f"bus=pcie.0,addr={bdf.slot:#x}"
         target = Target(bdf, f"TQVM{index + 1:04}", scratch=True, limits=drive.limits)
-        placed.append(Slot(index, drive, target, placement))
+        second_port = _second_port(drives[:index]) if drive.dual_port else ""
+        placed.append(Slot(index, drive, target, placement, second_port))
     return placed
+
+
+def _second_port(earlier: tuple[VmDrive, ...]) -> str:
+    function = sum(drive.dual_port for drive in earlier)
+    if function >= 8:
+        raise SetupError("a VM holds 8 dual-port drives at most. List fewer.")
+    return f"bus=pcie.0,addr=0x1d.{function},multifunction=on"
 
 
 def has_kvm() -> bool:
@@ -148,19 +157,22 @@ def _backend(slot: Slot, nsid: int, new_image: Callable[[int], str]) -> str:
 
 def _controller(slot: Slot, qemu: Qemu) -> list[str]:
     drive, name = slot.drive, f"nvme{slot.index}"
-    controller = (
-        f"nvme,id={name},serial={slot.target.serial},{slot.placement},"
+    options = (
+        f"serial={slot.target.serial},"
         f"max_ioqpairs={drive.queues},msix_qsize={drive.vectors},mdts={drive.mdts}"
     )
     if qemu.can_hide_shadow_doorbells:
-        controller += f",dbcs={'on' if drive.shadow_doorbells else 'off'}"
-    devices = [controller]
-    if drive.multipath:
-        subsystem = f"subsys{slot.index}"
-        devices = [f"nvme-subsys,id={subsystem}", f"{controller},subsys={subsystem}"]
+        options += f",dbcs={'on' if drive.shadow_doorbells else 'off'}"
+    devices = []
+    if shared := drive.multipath or drive.dual_port:
+        devices.append(f"nvme-subsys,id=subsys{slot.index}")
+        options += f",subsys=subsys{slot.index}"
+    devices.append(f"nvme,id={name},{slot.placement},{options}")
+    if slot.second_port:
+        devices.append(f"nvme,{slot.second_port},{options}")
     return devices + [
         f"nvme-ns,bus={name},nsid={nsid},drive=disk{slot.index}n{nsid},"
-        f"shared={'on' if drive.multipath else 'off'},"
+        f"shared={'on' if shared else 'off'},"
         f"logical_block_size={drive.block_size},physical_block_size={drive.block_size},"
         + _format(drive)
         for nsid in _nsids(drive)
