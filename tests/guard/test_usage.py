@@ -26,6 +26,7 @@ def test_each_is_a_use(monkeypatch, state, functions, contained, words):
     monkeypatch.setattr(usage, "describe", lambda _: drive)
     monkeypatch.setattr(usage, "attribute", {ABSENT.sysfs / "sriov_numvfs": functions}.get)
     monkeypatch.setattr(usage.processes, "sees_every_process", lambda: not contained)
-    for look in ("_mounts", "_swap", "_holders", "_claims", "_loops", "_openers", "content_uses"):
+    looks = "_mounts _swap _holders _claims kernel_uses _openers _unnamed content_uses"
+    for look in looks.split():
         monkeypatch.setattr(usage, look, lambda *_, **__: [])
     assert [words in str(use) for use in usage.uses(ABSENT)] == ([True] if words else [])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tutti_native.errors import DeadlineError, SetupError
+from tutti_native.nvme.status import NvmeError
 from tutti_native.pci import Bdf
 from tutti_native.waiting import wait_until
 from tutti_qual.drive.health import Controller
@@ -25,7 +26,8 @@ from tutti_qual.host.usage import Use
 from tutti_qual.inventory.model import Target
 
 _GLANCE_SECONDS, _PROBE_SECONDS = 2, 10
-_FLEETING = (usage.OPEN, "claimed", usage.UNKNOWN)
+_LISTEN_SECONDS = 0.02
+_FLEETING = (usage.OPEN, "claimed", "active", usage.UNKNOWN)
 # These open every new disk for a moment, and the last three may be a killed run's.
 _PROBERS = ("udev", "blkid", "smartd", "udisksd", "multipath", "wipefs", "mkfs.ext4", "mount)")
 
@@ -97,8 +99,10 @@ def lasting(look: Callable[[], list[Use]]) -> list[Use]:
         found[:] = look()
         if not found or any(use.kind not in _FLEETING for use in found):
             return True
-        first_look = min(first_look, time.monotonic())
-        return time.monotonic() > first_look + _GLANCE_SECONDS and not any(map(_is_prober, found))
+        # A prober that comes or goes in mid-look leaves a sign with no name, so the wait restarts.
+        now = time.monotonic()
+        first_look = math.inf if any(map(_is_prober, found)) else min(first_look, now)
+        return now > first_look + _GLANCE_SECONDS
 
     with contextlib.suppress(DeadlineError):
         wait_until(settled, _PROBE_SECONDS, "programs to finish probing the disk")
@@ -140,11 +144,34 @@ def _beyond_sysfs(bdf: Bdf) -> list[Use]:
     ]
 
 
+def _traffic(bdf: Bdf) -> list[Use]:
+    """Reads and writes that the drive itself counts, whichever port or node they come through."""
+    drive = describe(bdf)
+    if drive.driver != STOCK_DRIVER or drive.state != "live":
+        return []
+    controller = Controller(drive.controller_node or Path())
+    try:
+        before = controller.smart()
+        time.sleep(_LISTEN_SECONDS)
+        after = controller.smart()
+    except (OSError, NvmeError):  # the tests of health report that
+        return []
+    if (before.host_reads, before.host_writes) == (after.host_reads, after.host_writes):
+        return []
+    cure = "Stop the program that sends them, here or on a host at the drive's other port"
+    return [Use("active", str(bdf), "is serving reads or writes", cure)]
+
+
+def _look(bdf: Bdf) -> list[Use]:
+    traffic = _traffic(bdf)  # first, because a drive may be late in counting the guard's own reads
+    return usage.uses(bdf) or _beyond_sysfs(bdf) or traffic
+
+
 def check(target: Target, allowed: bool) -> None:
     """The whole guard. It reads, and raises RefusalError unless every condition holds."""
     require_permission(target, allowed)
     require_identity(target, certain=False)
-    if uses := lasting(lambda: usage.uses(target.bdf) or _beyond_sysfs(target.bdf)):
+    if uses := lasting(lambda: _look(target.bdf)):
         raise RefusalError(target.bdf, "it may be in use.", uses)
     # Last, so that the drive that was examined is known to be the one that was named.
     require_identity(target, certain=True)

@@ -109,6 +109,7 @@ def describe(bdf: Bdf) -> Drive:
     if controller is None:
         return Drive(bdf, bdf.driver(), namespaces=disks, unresolved=unresolved)
     children = (child for folder in (controller, *relatives) for child in _subfolders(folder))
+    nodes = filter(_is_character_device, (*relatives, *children))
     return Drive(
         bdf,
         bdf.driver(),
@@ -119,7 +120,7 @@ def describe(bdf: Bdf) -> Drive:
         firmware=attribute(f"{controller}/firmware_rev"),
         namespaces=disks,
         unresolved=unresolved,
-        characters=tuple(map(Path, (controller, *filter(_is_character_device, children)))),
+        characters=tuple(map(Path, (controller, *nodes))),
     )
 
 
@@ -148,7 +149,7 @@ def _target(link: str) -> str:
 
 
 def _is_character_device(folder: str) -> bool:
-    """Whether a controller's child is a pass-through node, such as ng0n1."""
+    """Whether a folder is a controller, or a pass-through node such as ng0n1."""
     return os.path.exists(f"{folder}/dev") and not os.path.exists(f"{folder}/queue")
 
 

@@ -6,6 +6,7 @@ import re
 import stat
 import struct
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,7 +20,14 @@ _AT_FDCWD = -100
 _AT_STATX_DONT_SYNC = 0x4000
 _STATX_TYPE = 1
 _STATX = struct.Struct("=28xH98xII120x")  # stx_mode, stx_rdev_major, stx_rdev_minor
-_MAPPED_NODE = re.compile(rb" (/dev/\S+)$", re.MULTILINE)
+_KTHREADD = 2
+_KCMP = {"x86_64": 312, "aarch64": 272}.get(os.uname().machine)
+_KCMP_FILES = 2
+# A mapping that is shared, or of something in /dev. The rest are programs and their libraries.
+_MAPPING = re.compile(rb"\n0*([\da-f]+)-0*([\da-f]+) ...(?:s|p [^/\n]*/dev/)")
+_REGISTERED = re.compile(r"^UserFiles:\t(\d+)\n((?: *\d+: .*\n)*)", re.MULTILINE)
+_RING_TRIES = 5
+_libc = ctypes.CDLL(None)
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Holder:
     device: str
     pid: int
     mountpoint: str = ""
+    in_ring: bool = False  # among an io_uring's registered files, which are known only by name
 
     @property
     def command(self) -> str:
@@ -60,42 +69,102 @@ def _pids() -> list[int]:
     return sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
 
 
-class _Identifier:
-    """Says which device a path is, without ever waiting for a file server as stat(2) may."""
+def identify(path: str | bytes) -> DeviceId | None:
+    """Which device a path is, without ever waiting for a file server as stat(2) may."""
+    buffer = ctypes.create_string_buffer(_STATX.size)
+    if _libc.statx(_AT_FDCWD, os.fsencode(path), _AT_STATX_DONT_SYNC, _STATX_TYPE, buffer):
+        return None
+    mode, major, minor = _STATX.unpack(buffer)
+    return stat.S_IFMT(mode), os.makedev(major, minor)
 
-    def __init__(self) -> None:
-        self._statx = ctypes.CDLL(None).statx
-        self._buffer = ctypes.create_string_buffer(_STATX.size)
 
-    def __call__(self, path: str | bytes) -> DeviceId | None:
-        name = os.fsencode(path)
-        if self._statx(_AT_FDCWD, name, _AT_STATX_DONT_SYNC, _STATX_TYPE, self._buffer):
-            return None
-        mode, major, minor = _STATX.unpack(self._buffer.raw)
-        return stat.S_IFMT(mode), os.makedev(major, minor)
+def _share_files(one: int, other: int) -> bool:
+    """Whether two threads have one table of descriptors. False if the kernel does not say."""
+    return bool(_KCMP and _libc.syscall(_KCMP, one, other, _KCMP_FILES, 0, 0) == 0)
+
+
+def _tables() -> Iterator[tuple[int, str]]:
+    """A process id and a folder in /proc for each table of descriptors.
+
+    A thread may have a table of its own, and a main thread that has exited has none.
+    """
+    has_kernel_threads = sees_every_process()
+    for pid in _pids():
+        if has_kernel_threads and pid != _KTHREADD and _share_files(_KTHREADD, pid):
+            continue
+        try:
+            threads = list(map(int, os.listdir(f"/proc/{pid}/task")))
+        except OSError:
+            threads = [pid]
+        seen: list[int] = []
+        for thread in threads:
+            # A thread that ended while it was being read shares nothing, so the next one is read.
+            if not any(_share_files(earlier, thread) for earlier in seen):
+                seen.append(thread)
+                yield pid, f"/proc/{thread}"
 
 
 def openers(devices: Mapping[DeviceId, str]) -> Survey:
-    """The processes that have one of `devices` open, under any name, or mapped."""
-    survey, identify = Survey(), _Identifier()
-    for pid in _pids():
+    """The processes that have one of `devices` open under any name, mapped, or in an io_uring."""
+    survey = Survey()
+    for pid, folder in _tables():
         try:
-            held = {identify(path) for path in _held_paths(pid)}
+            held, registered = _held(folder)
         except (FileNotFoundError, ProcessLookupError):
             continue
         except OSError:
             survey.unreadable += 1
             continue
-        survey.found += [Holder(name, pid) for key, name in devices.items() if key in held]
+        # Recent kernels give a whole path. Looking up one outside /dev could wait for a server.
+        in_rings = {identify(path) for path in registered if path.startswith("/dev/")}
+        names = {os.path.basename(path).removesuffix(" (deleted)") for path in registered}
+        for key, name in devices.items():
+            if key in held:
+                survey.found.append(Holder(name, pid))
+            elif registered and (key in in_rings or os.path.basename(name) in names):
+                survey.found.append(Holder(name, pid, in_ring=True))
+    survey.found = list(dict.fromkeys(survey.found))
     return survey
 
 
-def _held_paths(pid: int) -> Iterator[str | bytes]:
-    for fd in os.listdir(f"/proc/{pid}/fd"):
-        yield f"/proc/{pid}/fd/{fd}"
+def _held(folder: str) -> tuple[set[DeviceId | None], list[str]]:
+    """What a thread has open or mapped, and the names of the files registered with its rings."""
+    held, registered = set(), []
+    for fd in os.listdir(f"{folder}/fd"):
+        held.add(device := identify(f"{folder}/fd/{fd}"))
+        if device and not device[0]:  # an anonymous file has no type
+            with suppress(FileNotFoundError):
+                if os.readlink(f"{folder}/fd/{fd}") == "anon_inode:[io_uring]":
+                    registered += _registered(f"{folder}/fdinfo/{fd}")
     # A mapping keeps its device open after the descriptor is closed.
-    with open(f"/proc/{pid}/maps", "rb", buffering=0) as maps:
-        yield from set(_MAPPED_NODE.findall(maps.read()))
+    with open(f"{folder}/maps", "rb", buffering=0) as maps:
+        for span in _MAPPING.findall(b"\n" + maps.read()):
+            held.add(identify(folder.encode() + b"/map_files/%s-%s" % span))
+    return held, registered
+
+
+def _registered(fdinfo: str) -> list[str]:
+    """A ring lists its files only between two batches of work, and a busy one perhaps never."""
+    for _ in range(_RING_TRIES):
+        with open(fdinfo, "rb", buffering=0) as file:
+            match = _REGISTERED.search(os.fsdecode(file.read()))
+        if match and (match[2] or match[1] == "0"):
+            return [unescape(name) for name in re.findall(r"\d+: (.*)", match[2])]
+    return []
+
+
+def with_descriptors_in_flight() -> list[int]:
+    """The processes that have been sent descriptors over a socket, and have not taken them yet."""
+    found = set()
+    for pid, folder in _tables():
+        with suppress(OSError):
+            for fd in os.listdir(f"{folder}/fd"):
+                is_socket = identify(f"{folder}/fd/{fd}") == (stat.S_IFSOCK, 0)
+                if is_socket and re.search(
+                    "scm_fds: [1-9]", attribute(f"{folder}/fdinfo/{fd}") or ""
+                ):
+                    found.add(pid)
+    return sorted(found)
 
 
 def mounts(devices: Mapping[int, str]) -> Survey:

@@ -1,13 +1,12 @@
 """Whether a drive is in use, and how. Nothing here writes to a drive or changes its driver."""
 
 import errno
-import fcntl
 import json
 import mmap
 import os
 import stat
-import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,27 +24,15 @@ from tutti_qual.host.drives import (
     device_number,
     entries,
 )
+from tutti_qual.host.kernel_users import kernel_uses
+from tutti_qual.host.page_cache import is_open_elsewhere
+from tutti_qual.host.use import AS_ROOT
+from tutti_qual.host.use import MOUNTED as MOUNTED
+from tutti_qual.host.use import OPEN as OPEN
+from tutti_qual.host.use import UNKNOWN as UNKNOWN
+from tutti_qual.host.use import Use as Use
 
-UNKNOWN = "unknown"
-OPEN = "open"
-MOUNTED = "mounted"
-_LOOP_GET_STATUS64 = 0x4C05
-_LOOP_INFO = struct.Struct("=16xQ208x")  # struct loop_info64: lo_rdevice
 _PROBE_SECONDS = 60
-_AS_ROOT = "Run this as root, outside any container"
-
-
-@dataclass(frozen=True)
-class Use:
-    """One reason to leave a drive alone. The kind `unknown` means that a check could not tell."""
-
-    kind: str
-    device: str
-    detail: str  # follows the device's name in a sentence
-    cure: str
-
-    def __str__(self) -> str:
-        return f"{self.device} {self.detail}. {self.cure}."
 
 
 @dataclass(frozen=True)
@@ -62,7 +49,11 @@ def uses(bdf: Bdf) -> list[Use]:
     found = list(driver_uses(drive))
     if drive.driver == STOCK_DRIVER:
         found += _unsettled(drive)
-    return found + live_uses(drive) + content_uses(drive)
+    found += live_uses(drive)
+    contents = content_uses(drive)
+    if not found and all(use.kind != UNKNOWN for use in contents):
+        found += _unnamed(drive)
+    return found + contents
 
 
 def driver_uses(drive: Drive) -> Iterator[Use]:
@@ -102,18 +93,19 @@ def live_uses(drive: Drive) -> list[Use]:
     devices = drive.block_devices
     if not devices:
         return []
-    found = [*_mounts(devices), *_swap(devices), *_holders(devices)]
+    nodes = _nodes(drive)
+    found = [*_mounts(devices), *_swap(devices), *_holders(devices), *kernel_uses(nodes)]
     # The kernel's own word covers what no table shows: a lazily detached mount, a ZFS pool.
-    found += _claims(devices, explained=bool(found))
-    found += [*_loops(devices), *_openers(drive)]
+    found += _claims(devices, explained=any(use.kind != UNKNOWN for use in found))
+    found += _openers(drive, nodes)
     if not processes.sees_every_process():
-        found.append(Use(UNKNOWN, str(drive.bdf), "may be open outside this container", _AS_ROOT))
+        found.append(Use(UNKNOWN, str(drive.bdf), "may be open outside this container", AS_ROOT))
     return list(dict.fromkeys(found))
 
 
 def _blind(survey: processes.Survey, device: BlockDevice) -> Iterator[Use]:
     if survey.unreadable:
-        yield Use(UNKNOWN, device.name, "may be held by processes hidden from us", _AS_ROOT)
+        yield Use(UNKNOWN, device.name, "may be held by processes hidden from us", AS_ROOT)
 
 
 def _mounts(devices: list[BlockDevice]) -> Iterator[Use]:
@@ -170,7 +162,7 @@ def _claims(devices: list[BlockDevice], *, explained: bool) -> list[Use]:
         except OSError as error:
             if error.errno != errno.EBUSY:
                 detail = f"cannot be opened ({error.strerror})"
-                cure = _AS_ROOT if isinstance(error, PermissionError) else "Read the kernel log"
+                cure = AS_ROOT if isinstance(error, PermissionError) else "Read the kernel log"
                 found.append(Use(UNKNOWN, device.name, detail, cure))
             elif not explained:
                 detail = "is claimed exclusively, by a program, a pool or a detached mount"
@@ -178,33 +170,44 @@ def _claims(devices: list[BlockDevice], *, explained: bool) -> list[Use]:
     return found
 
 
-def _loops(devices: list[BlockDevice]) -> Iterator[Use]:
-    names = {device.number: device.name for device in devices}
-    for folder in entries(Path("/sys/block")):
-        if not os.path.exists(f"{folder}/loop"):
-            continue
-        node = f"/dev/{folder.name}"
-        # The backing path may be deleted or in another namespace; the loop driver knows the number.
-        try:
-            with open(node, "rb", buffering=0) as loop:
-                status = fcntl.ioctl(loop, _LOOP_GET_STATUS64, bytes(_LOOP_INFO.size))
-        except OSError as error:
-            if error.errno not in (errno.ENXIO, errno.ESTALE):  # detached; backed by a lost file
-                yield Use(UNKNOWN, devices[0].name, "may be backing a loop device", _AS_ROOT)
-            continue
-        if name := names.get(_LOOP_INFO.unpack(status)[0]):
-            yield Use("loop", name, f"backs the loop device {node}", f"Run `losetup -d {node}`")
-
-
-def _openers(drive: Drive) -> Iterator[Use]:
+def _nodes(drive: Drive) -> dict[processes.DeviceId, str]:
     nodes = {(stat.S_IFBLK, device.number): device.name for device in drive.block_devices}
     for folder in drive.characters:
         if number := device_number(folder):
             nodes[stat.S_IFCHR, number] = folder.name
+    return nodes
+
+
+def _openers(drive: Drive, nodes: dict[processes.DeviceId, str]) -> Iterator[Use]:
     survey = processes.openers(nodes)
+    disks = {device.name: device for device in drive.block_devices}
     for holder in survey.found:
-        yield Use(OPEN, holder.device, f"is open in {holder}", "Stop that process")
+        if holder.in_ring and holder.device in disks:
+            with suppress(OSError):
+                if not is_open_elsewhere(disks[holder.device]):
+                    continue  # some other file of that name
+        how = "registered with an io_uring of" if holder.in_ring else "open in"
+        yield Use(OPEN, holder.device, f"is {how} {holder}", "Stop that process")
     yield from _blind(survey, drive.namespaces[0])
+
+
+def _unnamed(drive: Drive) -> Iterator[Use]:
+    """Openers that no table shows. This reads the disks, so it is the last resort."""
+    for disk in drive.namespaces:
+        try:
+            if not is_open_elsewhere(disk):
+                continue
+        except OSError as error:
+            detail = f"cannot be checked for openers ({error.strerror})"
+            yield Use(UNKNOWN, disk.name, detail, "Read the kernel log")
+            continue
+        detail = "is held open by the kernel, a busy io_uring or a descriptor sent over a socket"
+        if waiting := processes.with_descriptors_in_flight():
+            suspects = ", ".join(str(processes.Holder(disk.name, pid)) for pid in waiting)
+            detail += f"; descriptors are waiting for {suspects}"
+        yield Use(
+            OPEN, disk.name, detail, "Stop the export or program that was given it, or reboot"
+        )
 
 
 def signatures(devices: list[BlockDevice]) -> list[Signature]:
@@ -228,7 +231,7 @@ def content_uses(drive: Drive) -> list[Use]:
         found = [_signature_use(signature) for signature in signatures(devices)]
     except QualError as error:
         detail = f"could not be searched for signatures: {' '.join(str(error).split())}"
-        cure = _AS_ROOT if os.geteuid() else "Check that util-linux is installed and the disk reads"
+        cure = AS_ROOT if os.geteuid() else "Check that util-linux is installed and the disk reads"
         return [Use(UNKNOWN, devices[0].name, detail.rstrip("."), cure)]
     signed = {use.device for use in found}
     for disk in drive.namespaces:
