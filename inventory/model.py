@@ -27,6 +27,7 @@ class Target:
     serial: str | None = None
     scratch: bool = False
     limits: Mapping[str, Limit] = field(default_factory=dict)
+    new: bool | None = None  # it was sold as new; None leaves that to the host's `new_drives`
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class VmDrive:
     protection: int = 0  # the type of protection information, or none
     zoned: bool = False
     dual_port: bool = False  # a second controller, which is no target, shares its namespaces
+    ocp: bool = False  # it has OCP's log C0h
+    critical_warning: int = 0  # the bits that its SMART log raises
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,7 @@ class Host:
     via: tuple[str, ...] = ()  # among ACCESSES; empty leaves the choice to the run
     expect: Expect | None = None
     vars: Mapping[str, Any] = field(default_factory=dict)  # texts, and tuples and mappings of them
+    new_drives: bool | None = None  # its drives were sold as new
 
     @property
     def accesses(self) -> tuple[str, ...]:

@@ -72,6 +72,7 @@ def read_host(name: str, node: Node, folder: Path) -> Host:
         "gds_dir": path,
         "gds_accept_compat": boolean,
         "targets": _targets,
+        "new_drives": boolean,
         "limits": _limits,
         "waivers": read_waivers,
         "tags": fleet.read_tags,
@@ -215,6 +216,7 @@ _TARGET: dict[str, Reader[Any]] = {
     "bdf": _bdf,
     "serial": fields.word,
     "scratch": boolean,
+    "new": boolean,
     "limits": _limits,
 }
 
@@ -275,6 +277,8 @@ _VM_DRIVE: dict[str, Reader[Any]] = {
     "protection": integer(0, 3),
     "zoned": boolean,
     "dual_port": boolean,
+    "ocp": boolean,
+    "critical_warning": integer(0, 31),
     "multipath": boolean,
     "queues": integer(1, 65535),
     "vectors": integer(1, 2048),

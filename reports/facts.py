@@ -3,6 +3,7 @@
 import json
 
 from tutti_qual.inventory.model import waivers_in
+from tutti_qual.reports.archive import links
 from tutti_qual.reports.levels import standings
 from tutti_qual.reports.model import HostRecord
 from tutti_qual.reports.text import printable
@@ -22,6 +23,7 @@ def facts_of(host: HostRecord) -> dict[str, str]:
     own = {f"subject {name}": verdict for name, verdict in host.subjects.items()}
     for name, level in standings(host).items():
         own[f"level {name}"] = str(level) + f". Run: {level.command}" * (not level.met)
+    own |= {label: f"{file}, beside this page" for file, label in links(host).items()}
     own |= provenance_of(host)
     notes = {f"note {number}": note for number, note in enumerate(host.notes, 1)}
     identity = dict(list(host.facts.items())[:_LEADING_FACTS])

@@ -4,10 +4,12 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 from tutti_qual.reports.allure_results import AllureResults
+from tutti_qual.reports.archive import Evidence, failed_drives
 from tutti_qual.reports.claims import claims_about
 from tutti_qual.reports.model import GPU_FACT, RAN, HostRecord, Key, Measurement, Planned, Result
 from tutti_qual.reports.text import printable
@@ -37,6 +39,7 @@ class HostRun:
         before_writing: Callable[[], None],
     ) -> None:
         self.record = record
+        self.evidence = Evidence()
         self._allure = allure
         self._before_writing = before_writing
         self._earlier = dict(record.results)  # what earlier runs into this folder left
@@ -74,6 +77,14 @@ class HostRun:
         if kept.outcome in RAN and kept is not self._earlier.get(kept.key):
             self._forget_figures(kept.key)
         self._write(kept, allure_files, attachments)
+
+    def write_archives(self, folder: Path) -> None:
+        """One for each drive that failed in this run. Any other keeps what it has."""
+        for drive, failures in failed_drives(self.record).items():
+            if new := [each for each in failures if each != self._earlier.get(each.key)]:
+                earlier = [each for each in failures if each not in new]
+                self.evidence.write(folder, self.record, drive, new, earlier)
+                self.record.archives = sorted({*self.record.archives, drive})
 
     def withdraw_replaced(self) -> None:
         """Make the Allure files of the tests that are to run again say so."""

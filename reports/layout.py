@@ -19,6 +19,11 @@ HISTORY = "history.json"
 HOST_FILES = (ALLURE_RESULTS, REPORT, HISTORY)
 
 
+def archive_name(drive: str) -> str:
+    """With a colon in it, tar and scp would look for another machine."""
+    return f"drive-{re.sub(r'[^0-9a-f.]', '-', drive)}.tar.gz"
+
+
 def check_host_name(name: str) -> None:
     """A host's name is also the name of its folder in a run."""
     if not re.fullmatch(r"[^./-][^/]{0,199}", name) or not name.isprintable() or name in RUN_FILES:

@@ -171,6 +171,7 @@ class HostRecord:
     hardware: Hardware = field(default_factory=Hardware)
     needs_hardware: bool = False  # it cannot pass unless a test of a drive or GPU runs
     left_out: dict[Key, tuple[str, ...]] = field(default_factory=dict)  # with their claims
+    archives: list[str] = field(default_factory=list)  # the drives that have one for their vendor
 
     @property
     def counts(self) -> dict[str, int]:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import jinja2
 
-from tutti_qual.reports import twins
+from tutti_qual.reports import archive, twins
 from tutti_qual.reports.charts import Bar, bar_chart
 from tutti_qual.reports.defects import Defect, Findings, findings
 from tutti_qual.reports.facts import provenance_of
@@ -79,6 +79,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(headline=headline, moment=moment)
+    environment.globals.update(archives=archive.links)
     return environment.get_template("index.html.j2")
 
 

@@ -56,6 +56,7 @@ class Run:
         self.record = record
         self._lock = lock
         self._unsaved: list[HostRun] = []
+        self._begun: list[HostRun] = []
 
     @classmethod
     def open(cls, folder: Path | None) -> "Run":
@@ -102,6 +103,7 @@ class Run:
         record.twin_waiver = "; ".join(reasons)
         host = HostRun(record, planned, self._allure(name), self._save_new_hosts)
         self._unsaved.append(host)
+        self._begun.append(host)
         return host
 
     def save(self) -> None:
@@ -123,6 +125,8 @@ class Run:
             for name, key in twins.judge_twins(self.record):
                 self._allure(name).remove(key)
                 (self.folder / name / layout.REPORT).unlink(missing_ok=True)
+            for host in self._begun:
+                host.write_archives(self.folder / host.record.name)
             self.record.finished = True
             self.save()
             publish(self.folder, self.record, html=html)

@@ -11,7 +11,7 @@ from tutti_native.errors import QualError
 from tutti_qual.inventory.model import Waiver, WaiverEntry, waivers_in
 from tutti_qual.reports.claims import levels
 from tutti_qual.reports.defects import findings
-from tutti_qual.reports.layout import VERDICT, check_host_name
+from tutti_qual.reports.layout import VERDICT, archive_name, check_host_name
 from tutti_qual.reports.levels import standings
 from tutti_qual.reports.model import Attempt, HostRecord, Measurement, Result, RunRecord
 from tutti_qual.reports.provenance import Hardware, Invocation, Tool, this_tool
@@ -58,6 +58,7 @@ def _dump_host(host: HostRecord) -> dict[str, Any]:
             {"id": result.id, "target": result.target, "reason": reason}
             for result, reason in found.new
         ],
+        "archives": {drive: f"{host.name}/{archive_name(drive)}" for drive in host.archives},
         "environment": host.environment,
         "notes": host.notes,
         "twin_waiver": host.twin_waiver,
@@ -127,6 +128,7 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
         Hardware() | Hardware(**hardware),
         bool(host.get("needs_hardware")),
         {(x["id"], x["target"]): tuple(x["claims"]) for x in host.get("left_out", [])},
+        archives=[printable(drive) for drive in host.get("archives", ())],
     )
 
 

@@ -21,7 +21,7 @@ _TESTS = (
     *("bcache-tools", "cryptsetup-bin", "dmsetup", "fdisk", "lvm2", "mdadm"),  # kinds of use
     *("openssh-client", "openssh-server", "sudo"),  # a lab on loopback
     *("hipcc", "libamdhip64-dev", "rocm-device-libs", "cmake"),  # vendors and ports
-    *("chromium", "fio", "git"),
+    *("chromium", "fio", "git", "nvme-cli"),
 )
 # Any build of these will do, wherever it came from.
 _PROGRAMS = {"java": "default-jre-headless", "npm": "npm"}

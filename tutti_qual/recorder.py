@@ -1,6 +1,6 @@
 """How tests and fixtures add measurements, environment facts and notes to the verdict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ class Recorder:
     progress: Callable[[str], None] = print
     results: list[dict[str, Any]] = field(default_factory=list)
     hardware: dict[str, Any] = field(default_factory=dict)  # what the host was found to have
+    evidence: dict[str, dict[str, dict[str, bytes]]] = field(default_factory=dict)
 
     def measure(self, name: str, value: float, unit: str, spread: float | None = None) -> None:
         """Record a figure under a stable name. The inventory's limit on it, if any, applies."""
@@ -35,6 +36,10 @@ class Recorder:
         """Tell the reader of the report something that is not a failure."""
         self.notes.append(text)
 
+    def keep(self, drive: object, stage: str, files: Mapping[str, bytes]) -> None:
+        """Keep files for the drive's vendor, should it fail. See `STAGES` in reports/archive.py."""
+        self.evidence.setdefault(str(drive), {}).setdefault(stage, {}).update(files)
+
     def result(
         self,
         id: str,
@@ -43,8 +48,10 @@ class Recorder:
         target: object = None,
         claims: Sequence[str] = (),
         only_updates: bool = False,
+        subject: str = "",
+        category: str = "",
     ) -> None:
-        """Add a result about the host's set-up, beside the test's own. Its id can be waived.
+        """Add a result, by default about the host's set-up, beside the test's. It can be waived.
 
         With `only_updates` it is dropped, unless it replaces one from an earlier run.
         """
@@ -57,6 +64,8 @@ class Recorder:
                 "target": where,
                 "claims": tuple(claims),
                 "only_updates": only_updates,
+                "subject": subject,
+                "category": category,
             }
         )
 
@@ -68,5 +77,5 @@ class Recorder:
         """Hand over what has gathered, and start afresh."""
         taken = {name: value for name, value in vars(self).items() if name != "progress"}
         self.measurements, self.environment, self.notes, self.is_emulated = [], {}, [], False
-        self.results, self.hardware = [], {}
+        self.results, self.hardware, self.evidence = [], {}, {}
         return taken

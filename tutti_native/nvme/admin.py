@@ -40,6 +40,7 @@ class Controller:
 
     def __init__(self, node: Path, timeout_ms: int = 30_000) -> None:
         self.node, self._timeout_ms = node, timeout_ms
+        self._abilities: logs.Abilities | None = None
 
     def _ask(
         self, opcode: int, cdw10: int, size: int = 0, nsid: int = 0, cdw14: int = 0
@@ -78,7 +79,9 @@ class Controller:
         return self._ask(_IDENTIFY, 0, 4096, nsid)[1]
 
     def abilities(self) -> logs.Abilities:
-        return logs.Abilities.of(self._ask(_IDENTIFY, 1, 4096)[1])
+        """Identify Controller, as it was when this object first asked."""
+        self._abilities = self._abilities or logs.Abilities.of(self._ask(_IDENTIFY, 1, 4096)[1])
+        return self._abilities
 
     def _log(self, number: int, size: int) -> bytes:
         log = number | (size // 4 - 1) << 16

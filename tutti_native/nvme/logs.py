@@ -4,9 +4,11 @@ import struct
 from typing import Any, NamedTuple, TypeVar
 
 from tutti_native.nvme.identify import ErrorEntry, SmartLog, parse_error_log
+from tutti_native.nvme.status import describe
 
 ZERO_CELSIUS = 273
 DATA_UNIT = 512_000  # bytes, whatever the block size
+_ABORTS = {1: "a command", 2: "a reset", 3: "a namespace's removal", 4: "a format", 9: "a sanitize"}
 _Page = TypeVar("_Page", bound="Page")
 
 
@@ -104,6 +106,11 @@ class Smart(SmartLog, Page):
         """0 stands for a sensor that is not fitted."""
         return list(struct.unpack_from("<8H", self.raw, 200))
 
+    def _replace(self, **changes: int) -> "Smart":
+        changed = super()._replace(**changes)
+        changed.raw = self.raw
+        return changed
+
     def decoded(self) -> dict[str, Any]:
         return self._asdict() | super().decoded()
 
@@ -138,6 +145,11 @@ class FirmwareSlots(Page):
     def revision(self, slot: int) -> str:
         return self.revisions[slot - 1] if slot else ""
 
+    def __str__(self) -> str:
+        roles = {self.after_reset: " (next)", self.active: " (active)"}
+        slots = enumerate(self.revisions, 1)
+        return ", ".join(f"{n}: {text}{roles.get(n, '')}" for n, text in slots if text) or "empty"
+
 
 class SelfTestResult(NamedTuple):
     code: int  # 1 is the short test, 2 the extended one
@@ -150,14 +162,22 @@ class SelfTestResult(NamedTuple):
 
     @property
     def failed(self) -> bool:
-        """Any other result but 0 means that it was aborted."""
         return self.result in (5, 6, 7)
+
+    @property
+    def outcome(self) -> str:
+        if not self.failed:
+            cause = _ABORTS.get(self.result, "an unknown cause")
+            return f"was aborted by {cause}" if self.result else "passed"
+        segment = f" in segment {self.segment}" * (self.result == 7)
+        block = f" at block {self.lba}" * (self.lba is not None)
+        return f"failed{segment}{block}" + (f": {describe(self.status)}" if self.status else "")
 
 
 class SelfTestLog(Page):
     """Log 06h."""
 
-    SIZE = 564
+    SIZE, MOST_RESULTS = 564, 20
     _ENTRY, _UNUSED = struct.Struct("<BBBxQIQBB2x"), 0xF
 
     @property

@@ -9,6 +9,7 @@ from tutti_native.pci import Bdf
 from tutti_qual.drive import guard, leaks, module, rings
 from tutti_qual.drive.budget import derive_cap, grant_of
 from tutti_qual.drive.completions import CompletionProbe
+from tutti_qual.drive.health_watch import HealthWatch
 from tutti_qual.drive.host import SharedHost
 from tutti_qual.drive.journal import recorded_drives
 from tutti_qual.drive.loaded import LoadedModule
@@ -54,6 +55,7 @@ class DriveSession:
             stack.pop_all()
         self.module = LoadedModule(self.host, self._rules)
         self.completions = CompletionProbe(site.shadow_doorbells_hidden)
+        self.health = HealthWatch(self.target.bdf, record)
         self._drive: GuardedDrive | None = None
         self._borrowed: list[tuple[Claim, GuardedDrive]] = []
         self._failures: dict[str, QualError] = {}
@@ -92,6 +94,7 @@ class DriveSession:
         if destructive:
             self._step(self._admit)
             self._step(self._hold if stock else self.drive.let_go)
+        self.health.start()
         if not stock:
             self._step(self._load_module)
         if module_wide:
@@ -136,7 +139,7 @@ class DriveSession:
 
     def _admit(self) -> None:
         if self._drive is None:
-            self._drive = GuardedDrive(self.target, self.claim, self.host, self.site)
+            self._drive = GuardedDrive(self.target, self.claim, self.host, self.site, self.health)
 
     def _hold(self) -> None:
         self.drive.hold()
@@ -196,7 +199,10 @@ class DriveSession:
             if is_stale(claim.journal):
                 claim.forget_superseded()
                 restore(claim, self.host)
-            self._borrowed.append((claim, GuardedDrive(target, claim, self.host, self.site)))
+            health = HealthWatch(target.bdf, self._record)
+            health.provoked = self.health.provoked
+            drive = GuardedDrive(target, claim, self.host, self.site, health)
+            self._borrowed.append((claim, drive))
         except BaseException:
             claim.close()
             raise
@@ -239,6 +245,10 @@ class DriveSession:
     def _drives(self) -> list[GuardedDrive]:
         return [drive for drive in (self._drive, *(x for _, x in self._borrowed)) if drive]
 
+    def addresses(self) -> list[Bdf]:
+        """The target, and the drives that this test has borrowed so far."""
+        return [self.target.bdf, *(claim.bdf for claim, _ in self._borrowed)]
+
     def _scope(self) -> leaks.Scope:
         alone = self.host.lock.alone or not self.host.has_company()
         if not alone or self.module.serves_strangers():
@@ -280,7 +290,7 @@ class DriveSession:
             if drive:
                 self._names |= drive.names
                 drive.distrust()
-                drive.check_health()
+            (drive.health if drive else self.health).check()
 
     def _put_back_own(self) -> None:
         # Without the host lock, or before its recovery, this worker does not own the journal.

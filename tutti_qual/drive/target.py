@@ -9,7 +9,8 @@ from tutti_native.snvme import Control, Device, DeviceInfo
 from tutti_qual.drive import filesystem, guard, leaks, module, restore
 from tutti_qual.drive.budget import derive_cap, grant_of
 from tutti_qual.drive.guard import RefusalError
-from tutti_qual.drive.health import Controller, ErrorWatch
+from tutti_qual.drive.health import Controller
+from tutti_qual.drive.health_watch import HealthWatch
 from tutti_qual.drive.hold import Hold
 from tutti_qual.drive.host import SharedHost
 from tutti_qual.drive.loaded import LoadedModule
@@ -17,6 +18,7 @@ from tutti_qual.drive.node import Rules
 from tutti_qual.errors import NotApplicableError
 from tutti_qual.host.drives import SNVME_DRIVER, STOCK_DRIVER, BlockDevice, describe
 from tutti_qual.inventory.model import Target
+from tutti_qual.recorder import Recorder
 from tutti_qual.site import Site
 
 RING_HUGE_PAGES = 16
@@ -32,18 +34,23 @@ class GuardedDrive:
     A bind is slow, so the drive stays as the last test left it until one asks for another state.
     """
 
-    def __init__(self, target: Target, claim: restore.Claim, host: SharedHost, site: Site) -> None:
+    def __init__(
+        self,
+        target: Target,
+        claim: restore.Claim,
+        host: SharedHost,
+        site: Site,
+        health: HealthWatch | None = None,
+    ) -> None:
         self.target, self.bdf, self.serial = target, target.bdf, (target.serial or "").strip()
         self.node = claim.node
         self._claim, self._host, self._site, self._rules = claim, host, site, rules_of(site)
         self._allowed = site.allow_destructive or site.in_vm
         guard.check(target, self._allowed)
-        controller = Controller(self.controller_node)
+        self.health = health or HealthWatch(self.bdf, Recorder())
+        self.health.prepare_for_writes(Controller(self.controller_node))
         self.grant = grant_of(self.bdf)
         self.cap = derive_cap(self.grant, site)
-        self._errors = ErrorWatch(
-            self.bdf, self.bdf.sysfs.resolve(), controller.smart().media_errors
-        )
         self.names: set[str] = set()  # what the kernel log has called it
         self._pool = leaks.PoolWatch(site.in_vm)
         self._binding: tuple[str | None, int] | None = None  # the depth and cap of a clean bind
@@ -337,6 +344,5 @@ class GuardedDrive:
             restore.give_to_stock(self._claim)
 
     def check_health(self) -> None:
-        """Once the drive is back with the stock driver, which can read its SMART log."""
-        if self.bdf.driver() == STOCK_DRIVER:
-            self._errors.check_media(Controller(self.controller_node).smart().media_errors)
+        """Once the drive has been put back."""
+        self.health.check()

@@ -46,6 +46,7 @@ class Backlog:
         self._previous: tuple[Step, Outcome] | None = None
         self._reports: list[pytest.TestReport] = []
         self._errors: list[str] = []
+        self._left: dict[str, Any] = {}  # the extras of a worker that got stuck
 
     def run(self, connection: Connection) -> Death | None:
         """Run the pending tests. If the worker dies, say why; those not begun stay pending."""
@@ -65,6 +66,7 @@ class Backlog:
         try:
             for name, data in connection.session(job, files, [f"--maxfail={most_failures}"]):
                 if name == "tutti_stuck":
+                    self._left = {"evidence": data["evidence"]}
                     raise WorkerLostError(_stuck(data["stacks"]))
                 self._handle(name, data)
             if self.pending:
@@ -148,7 +150,7 @@ class Backlog:
             category=outcome.category if outcome.corrupts else death.category,
             waivable=outcome.waivable and self._context.site.in_vm,
             blames=(*outcome.blames, ""),
-            extras={},
+            extras=self._left,
             attachments={name: text for name, text in death.logs.items() if text.strip()},
         )
         self._context.settle(step, crashed)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pytest
 
-from tutti_qual.reports import layout
+from tutti_qual.reports import archive, layout
 from tutti_qual.reports.defects import is_known
 from tutti_qual.reports.model import Key, Result
 from tutti_qual.reports.run import Run
@@ -131,6 +131,8 @@ class Display:
         for name in hosts:
             if (page := run.folder / name / layout.REPORT).exists():
                 self._write(f"report: {page}")
+            for file, label in archive.links(run.record.hosts[name]).items():
+                self._write(f"{label}: {run.folder / name / file}")
         if invocation := run.record.invocation:
             self._write(f"{invocation.selection}, by {invocation.tool}")
         verdict = run.record.verdict

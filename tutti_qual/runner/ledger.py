@@ -38,6 +38,8 @@ class Ledger:
         self.report = run.begin_host(
             self.host.name, [*self._planned.values()], self.host.vm is not None, self.host.waivers
         )
+        soak = [f"--soak={plan.site.soak_seconds:g}"] * bool(plan.site.soak_seconds)
+        self.report.evidence.options = [f"--seed={plan.site.seed}", *soak]
         record = self.report.record
         entry = entry_of(plan.site.entry or self.host)
         commands = {each.command for each in record.invocations}
@@ -110,6 +112,7 @@ class Ledger:
             self.report.record.left_out[result.key] = result.claims
             result = replace(result, claims=())
         self.report.describe(extras.get("environment", {}))
+        self.report.evidence.take(extras.get("evidence", {}))
         self.report.record.hardware |= Hardware(**extras.get("hardware", {}))
         self._perf_ran |= has(step.item, "perf") and result.outcome == "passed"
         figures = [self._measure(step, each, emulated) for each in extras.get("measurements", ())]
@@ -136,7 +139,7 @@ class Ledger:
         if result.key not in self._failed_extras:
             if result.outcome == "failed":
                 self._failed_extras.add(result.key)
-                result = replace(result, category=HOST_SETUP)
+                result = replace(result, category=result.category or HOST_SETUP)
             self.report.add(self._waived(result, waivable=True))
 
     def _waived(self, result: Result, waivable: bool) -> Result:

@@ -54,7 +54,8 @@ class WorkerPlugin:
         self._collected: dict[str, pytest.Item] = {}
         self._files = {file.resolve(): name for file, name in job.files.items()}
         self._send = internals.event_sender(config)
-        recorder_of(config).progress = lambda text: self._send("tutti_progress", text=text)
+        self._record = recorder_of(config)
+        self._record.progress = lambda text: self._send("tutti_progress", text=text)
         self._ended = threading.Event()
         config.add_cleanup(self._ended.set)
         threading.Thread(target=self._watch, daemon=True).start()
@@ -91,7 +92,7 @@ class WorkerPlugin:
         try:
             yield
         except StuckError as error:  # the teardown would only wait behind the same call
-            self._send("tutti_stuck", stacks=f"{error}\n{_stacks()}")
+            self._say_stuck(f"{error}\n{_stacks()}")
             raise
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -110,6 +111,15 @@ class WorkerPlugin:
         self._send("tutti_finished", extras=extras, stop=stop and tuple(stop))
         return handled
 
+    def _say_stuck(self, stacks: str) -> None:
+        """This worker is about to be killed, with what the drive's vendor would want."""
+        if target := self._job.site.target:
+            from tutti_qual.drive.surroundings import surroundings_of
+
+            with contextlib.suppress(OSError):
+                self._record.keep(target.bdf, "failure", surroundings_of(target.bdf))
+        self._send("tutti_stuck", stacks=stacks, evidence=self._record.evidence)
+
     def _start_phase(self) -> None:
         in_body = [(each.when, each.passed) for each in self._reports] == [("setup", True)]
         self._deadline = time.monotonic() + time_limit(self._items[0], self._job.timeout, in_body)
@@ -118,7 +128,7 @@ class WorkerPlugin:
         while not self._ended.wait(1):
             if time.monotonic() > self._deadline:
                 with contextlib.suppress(OSError):
-                    self._send("tutti_stuck", stacks=_stacks())
+                    self._say_stuck(_stacks())
                 return
 
 

@@ -163,6 +163,9 @@ def _controller(slot: Slot, qemu: Qemu) -> list[str]:
     )
     if qemu.can_hide_shadow_doorbells:
         options += f",dbcs={'on' if drive.shadow_doorbells else 'off'}"
+    options += ",ocp=on" * drive.ocp
+    if drive.critical_warning:
+        options += f",smart_critical_warning={drive.critical_warning}"
     devices = []
     if shared := drive.multipath or drive.dual_port:
         devices.append(f"nvme-subsys,id=subsys{slot.index}")

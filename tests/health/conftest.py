@@ -1,0 +1,8 @@
+import pytest
+
+from .model import Model
+
+
+@pytest.fixture
+def model():
+    return Model()

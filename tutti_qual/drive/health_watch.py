@@ -1,0 +1,74 @@
+"""A drive's logs before and after its tests, and the verdict on the difference."""
+
+from tutti_native.errors import LIMIT_MISSED, SetupError
+from tutti_native.nvme.logs import SelfTestLog, Smart
+from tutti_native.nvme.snapshot import Snapshot
+from tutti_native.pci import Bdf
+from tutti_qual.drive import self_test
+from tutti_qual.drive.ageing import Ageing
+from tutti_qual.drive.asking import snapshot_of
+from tutti_qual.drive.health import Controller, MediaError
+from tutti_qual.recorder import NEXT_PART, Recorder
+
+RESULT = "health::unchanged_by_the_tests"
+
+
+class HealthWatch:
+    def __init__(self, bdf: Bdf, record: Recorder) -> None:
+        self.bdf, self._record = bdf, record
+        self.provoked = False  # since the last check, a test may have sent bad commands
+        self.failed = False
+        self._last: Snapshot | None = None
+
+    def look(self, stage: str = "") -> Snapshot:
+        """With a stage, the pages are also kept for the vendor's archive."""
+        snapshot = snapshot_of(self.bdf, self._last.absent if self._last else ())
+        if stage:
+            self._record.keep(self.bdf, stage, snapshot.files())
+        return snapshot
+
+    def start(self) -> Snapshot:
+        if self._last is None:
+            self._last = self.look("before")
+        return self._last
+
+    def prepare_for_writes(self, controller: Controller) -> None:
+        """A bind resets the drive and a purge formats it. Either would abort a self-test."""
+        if self._last and Smart not in self._last.pages:
+            self._last = None
+        before = self.start()
+        if why := before.unread.get(Smart):
+            raise SetupError(
+                f"the health of {self.bdf} cannot be read, so it is not written to: {why}. "
+                "Look at the kernel log."
+            )
+        if SelfTestLog in before.pages:
+            self_test.await_idle(controller, self.bdf)
+
+    def check(self) -> None:
+        """Judge what has happened since the start or the last check. Lost data raises."""
+        if self._last is None:
+            return
+        before, after = self._last, self.look("after")
+        ageing = Ageing(before, after, self.provoked)
+        # A page that could not be read this time is compared at the next.
+        self._last = Snapshot(before.pages | after.pages, after.absent - before.pages.keys())
+        self.provoked = False
+        if ageing.remarks:
+            self._record.note(f"{self.bdf}, during its tests: {'; '.join(ageing.remarks)}")
+        self.failed |= bool(ageing.problems)
+        if ageing.problems or Smart in before.pages:
+            self._record.result(
+                RESULT,
+                "failed" if ageing.problems else "passed",
+                NEXT_PART.join(f"{self.bdf}, during its tests: {x}" for x in ageing.problems),
+                self.bdf,
+                only_updates=not ageing.problems,
+                subject="drive",
+                category=LIMIT_MISSED if ageing.problems else "",
+            )
+        if ageing.media:
+            raise MediaError(
+                f"{self.bdf} lost data during its tests: {'; '.join(ageing.media)}. "
+                "Replace the drive."
+            )
