@@ -66,6 +66,8 @@ class VmDrive:
     dual_port: bool = False  # a second controller, which is no target, shares its namespaces
     ocp: bool = False  # it has OCP's log C0h
     critical_warning: int = 0  # the bits that its SMART log raises
+    throttle_burst_seconds: int | None = None  # at four times `throttle_iops`, before it slows
+    throttle_swing_seconds: int | None = None  # at `throttle_iops`, then as long at a quarter
 
 
 @dataclass(frozen=True)

@@ -287,6 +287,8 @@ _VM_DRIVE: dict[str, Reader[Any]] = {
     "fault": choice("read-error", "write-error", "stall", "lost-writes"),
     "throttle_iops": integer(1, 10**9),
     "throttle_mib_s": integer(1, 10**6),
+    "throttle_burst_seconds": integer(1, 10**5),
+    "throttle_swing_seconds": integer(1, 10**5),
     "limits": _limits,
 }
 
@@ -299,6 +301,13 @@ def _vm_drive(node: Node) -> VmDrive:
         raise Problem(node.line, "extended needs metadata to extend a block with. Set metadata.")
     if drive.nsid + drive.namespaces - 1 > _LAST_NSID:
         raise Problem(node.line, f"namespace ids end at {_LAST_NSID}. Lower nsid or namespaces.")
+    changes = bool(drive.throttle_burst_seconds) + bool(drive.throttle_swing_seconds)
+    if changes > bool(drive.throttle_iops):
+        raise Problem(
+            node.line,
+            "throttle_burst_seconds and throttle_swing_seconds vary a drive's throttle_iops. "
+            "Give that, and only one of the two.",
+        )
     return drive
 
 

@@ -102,7 +102,7 @@ def _gap(host: "HostRecord", claim: Claim, bearing: Sequence["Result"]) -> str:
     ran = [each for each in results if each.outcome != "skipped" and each.is_test]
     # A stand-in speaks only for a machine that is emulated as a whole.
     real = [x for x in ran if not x.emulated or (host.emulated and host.hardware.drives)]
-    enough = [each for each in real if each.emulated or each.duration >= claim.seconds]
+    enough = [each for each in real if each.emulated or each.seconds_tested >= claim.seconds]
     places = SCOPES[claim.each](host.hardware)
     if bare := [place for place in places if not any(_is_at(each, place) for each in enough)]:
         where = f" on {_some([_name(place) for place in bare])}" * (bare != [(None, None)])
@@ -169,7 +169,7 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
         parts.append("on a module that failed")
     excused = [each for each in bearing if each.emulated and each.outcome == "passed"]
     for claim in level.claims:  # only an emulated test may be shorter than its claim asks
-        if any(x.duration < claim.seconds for x in excused if claim.name in x.claims):
+        if any(x.seconds_tested < claim.seconds for x in excused if claim.name in x.claims):
             parts.append(f"{claim.name} under {claim.seconds:g} s")
     return ", ".join(parts)
 

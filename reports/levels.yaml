@@ -10,7 +10,7 @@ levels:
 
 # `each`: what needs a passed test of its own; see SCOPES in levels.py.
 # `also`: a marker or a subject whose tests support the claim without saying so.
-# `seconds`: how long that test must have run on a real device.
+# `seconds`: how long that test must have run on a real device. Of rounds, the last five count.
 claims:
   setup-sound: {level: check, each: host, says: the set-up is sound}
   drive-healthy: {level: check, each: drive, says: each drive is healthy}
@@ -24,6 +24,7 @@ claims:
   gpu-path: {level: accept, each: drive and gpu, says: each drive and GPU exchange verified data}
   gds-path: {level: accept, each: gds gpu, says: GDS moves verified data on its declared path}
   soak: {level: burn-in, each: free drive, also: soak, seconds: 3600, says: each drive lasts a soak}
+  steady: {level: burn-in, each: free drive, also: steady, seconds: 8400, says: each drive reaches steady state}
   module-conforms: {level: driver, each: host, also: module, says: the module conforms}
   module-alone: {level: driver, each: host, also: module_wide, says: the module works when alone}
   module-hazards: {level: driver, each: host, also: hazard, says: the module survives the hazards}

@@ -34,6 +34,8 @@ def limit_gaps(host: "HostRecord", level: Level) -> Iterator[str]:
             where = f" on {figure.target}" * bool(figure.target)
             yield f"{figure.name}{where} is outside a limit that was set after it was measured"
     measured = {(x.name, drive) for x in host.measurements for drive in (x.target, None)}
+    lasting = any(claim.name == "steady" for claim in level.claims)
     for name, drive in limits:
-        if level.writes and _OF_A_PATH.match(name) and (name, drive) not in measured:
+        due = lasting if name.startswith("steady.") else level.writes and _OF_A_PATH.match(name)
+        if due and (name, drive) not in measured:
             yield f"{name} was not measured{f' on {drive}' * bool(drive)}, and has a limit"

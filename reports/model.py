@@ -8,6 +8,7 @@ from typing import Any
 from tutti_qual.inventory.model import WaiverEntry
 from tutti_qual.recorder import NEXT_PART
 from tutti_qual.reports.provenance import Hardware, Invocation
+from tutti_qual.reports.rounds import Rounds
 from tutti_qual.reports.subjects import SUBJECTS, default_subject
 
 OUTCOMES = ("passed", "failed", "skipped", "waived", "not_run")
@@ -73,6 +74,7 @@ class Result:
     claims: tuple[str, ...] = ()  # those of a level that it supports
     attempts: tuple[Attempt, ...] = ()  # oldest first
     blames: tuple[str, ...] = ()  # the subjects at fault, if a device failed under the test
+    rounds: Rounds | None = None
 
     def __post_init__(self) -> None:
         # An outcome that no rule counts could hide a failure.
@@ -84,6 +86,11 @@ class Result:
     @property
     def key(self) -> Key:
         return self.id, self.target
+
+    @property
+    def seconds_tested(self) -> float:
+        """Filling a large drive takes hours, however short the rounds that follow."""
+        return self.rounds.window_seconds if self.rounds else self.duration
 
     @property
     def is_test(self) -> bool:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import jinja2
 
 from tutti_qual.reports import archive, twins
-from tutti_qual.reports.charts import Bar, bar_chart
+from tutti_qual.reports.charts import Bar, bar_chart, rounds_chart
 from tutti_qual.reports.defects import Defect, Findings, findings
 from tutti_qual.reports.facts import provenance_of
 from tutti_qual.reports.layout import REPORT
@@ -78,7 +78,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(headline=headline, moment=moment)
+    environment.filters.update(headline=headline, moment=moment, rounds_chart=rounds_chart)
     environment.globals.update(archives=archive.links)
     return environment.get_template("index.html.j2")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tutti_native.errors import QualError
 from tutti_qual.reports import layout, twins
 from tutti_qual.reports.allure_results import AllureResults
-from tutti_qual.reports.charts import Bar, bar_chart
+from tutti_qual.reports.charts import Bar, bar_chart, rounds_chart
 from tutti_qual.reports.exports import junit_xml, measurements_csv
 from tutti_qual.reports.facts import facts_of
 from tutti_qual.reports.generator import find_generator, generate
@@ -53,6 +53,12 @@ def _complete_results(folder: Path, host: HostRecord, slow: set[tuple[str, Measu
     for result in host.results_with_cause():
         if not allure.agrees_with(result):
             allure.write(result, {}, {})
+        if rounds := result.rounds:
+            allure.attach(result.key, "rounds", rounds_chart(rounds), "image/svg+xml", "svg")
+            listed = "\n".join(rounds.deviations)
+            allure.attach(
+                result.key, "deviations from SNIA's procedure", listed, "text/plain", "txt"
+            )
     measured: dict[Key, list[Bar]] = defaultdict(list)
     for each in host.measurements:
         measured[each.test, each.target].append(Bar(each.name, each, (host.name, each) in slow))

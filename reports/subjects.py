@@ -18,6 +18,7 @@ _BY_MARKER = {  # the first that a test carries
     "gpu": "gpu",
     "perf": "drive",
     "soak": "drive",
+    "steady": "drive",
     "module_wide": "module",
     "shadow_doorbells": "module",
     "safe": "drive",

@@ -15,6 +15,7 @@ from tutti_qual.reports.layout import VERDICT, archive_name, check_host_name
 from tutti_qual.reports.levels import standings
 from tutti_qual.reports.model import Attempt, HostRecord, Measurement, Result, RunRecord
 from tutti_qual.reports.provenance import Hardware, Invocation, Tool, this_tool
+from tutti_qual.reports.rounds import Rounds
 from tutti_qual.reports.text import printable, write_whole
 
 VERSION = 1
@@ -77,11 +78,17 @@ def _dump_host(host: HostRecord) -> dict[str, Any]:
             {"id": test, "target": target, "claims": claims}
             for (test, target), claims in host.left_out.items()
         ],
-        "tests": [
-            {**vars(each), "attempts": [*map(vars, each.attempts)], "flaky": each.flaky}
-            for each in host.results.values()
-        ],
+        "tests": [_dump_result(each) for each in host.results.values()],
         "measurements": [vars(measurement) for measurement in host.measurements],
+    }
+
+
+def _dump_result(result: Result) -> dict[str, Any]:
+    return {
+        **vars(result),
+        "attempts": [*map(vars, result.attempts)],
+        "flaky": result.flaky,
+        "rounds": result.rounds and asdict(result.rounds),
     }
 
 
@@ -171,6 +178,7 @@ def _load_result(test: dict[str, Any], virtual: bool) -> Result:
             for each in test.get("attempts", ())
         ),
         tuple(map(printable, test.get("blames", ()))),
+        Rounds.parse(test["rounds"]) if test.get("rounds") else None,
     )
 
 

@@ -21,6 +21,7 @@ class Recorder:
     results: list[dict[str, Any]] = field(default_factory=list)
     hardware: dict[str, Any] = field(default_factory=dict)  # what the host was found to have
     evidence: dict[str, dict[str, dict[str, bytes]]] = field(default_factory=dict)
+    rounds: dict[str, Any] = field(default_factory=dict)  # a `reports.rounds.Rounds`, to plot
 
     def measure(self, name: str, value: float, unit: str, spread: float | None = None) -> None:
         """Record a figure under a stable name. The inventory's limit on it, if any, applies."""
@@ -77,5 +78,5 @@ class Recorder:
         """Hand over what has gathered, and start afresh."""
         taken = {name: value for name, value in vars(self).items() if name != "progress"}
         self.measurements, self.environment, self.notes, self.is_emulated = [], {}, [], False
-        self.results, self.hardware, self.evidence = [], {}, {}
+        self.results, self.hardware, self.evidence, self.rounds = [], {}, {}, {}
         return taken

@@ -33,3 +33,4 @@ class Site:
     levels: tuple[str, ...] = ()  # those that --level asks for
     entry: Host | None = None  # `host` before --tgt and --gpu narrowed it
     via: tuple[str, ...] = ("snvme",)  # over all selected hosts, like `gpu_indexes`
+    round_seconds: float = 0  # of a test of steady state

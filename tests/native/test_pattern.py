@@ -2,6 +2,7 @@
 
 import os
 import struct
+import zlib
 
 import pytest
 
@@ -74,3 +75,11 @@ def test_data_that_slipped_within_a_block_is_misplaced():
 def test_part_of_a_sector_is_refused_rather_than_left_unchecked(length):
     with pytest.raises(ValueError, match="whole 512-byte sectors"):
         pattern.check(bytes(length), 0, 512, 1)
+
+
+@pytest.mark.parametrize("write", [1, 0x9F3A1C77E210001])
+def test_a_drive_can_neither_compress_the_pattern_nor_find_two_blocks_alike(write):
+    data = bytes(pattern.make(256 << 10, 4096, 4096, write))
+    blocks = {data[at : at + 4096] for at in range(0, len(data), 4096)}
+    assert len(blocks) == 64
+    assert min(len(zlib.compress(each, 9)) for each in blocks) >= 4096

@@ -157,3 +157,18 @@ def test_an_audit_reads_the_whole_span_and_finds_damage_that_no_read_met(model):
     model.media[SPAN.stop * 512 - 1] ^= 1
     with pytest.raises(CorruptionError, match=f"block {SPAN[-1]} byte 511 "):
         streams.run([Lane([stream])], nap=1e-4)
+
+
+def test_an_audit_of_random_writes_reads_those_blocks_and_finds_a_lost_one(model):
+    prefill(model, write=4)
+    stream = Stream(
+        model.open(), model.allocate, Shape("randwrite", 4096, 8), SPAN, write=5, seed=3
+    )
+    streams.run([Lane([stream])], count=30, nap=1e-4)
+    stream.audit()
+    streams.run([Lane([stream])], nap=1e-4)
+    written, read = ([x.lba for x in model.seen if x.opcode == opcode] for opcode in (1, 2))
+    assert written == read and len(read) == 30
+    model.media[read[-1] * 512 : (read[-1] + 1) * 512] = pattern.make(512, read[-1], 512, 4)
+    with pytest.raises(CorruptionError, match=f"block {read[-1]} .* stale"):
+        streams.run([Lane([stream])], nap=1e-4)

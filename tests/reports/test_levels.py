@@ -22,7 +22,7 @@ def proofs():
         for drive, gpu in SCOPES[claim.each](RACK):
             name = f"a.py::{claim.name}" + f"[gpu{gpu}-4k]" * (gpu is not None)
             subject = "module" if claim.level == "driver" else "drive"
-            fields = {"duration": 4000, "subject": subject, "claims": (claim.name,)}
+            fields = {"duration": 9000, "subject": subject, "claims": (claim.name,)}
             yield Result(name, drive, "safe", "passed", **fields)
 
 

@@ -12,8 +12,8 @@ from tutti_native.nvme.identify import ERROR_ENTRY_SIZE, SmartLog
 from tutti_native.nvme.status import NvmeError
 
 _ADMIN_IOCTL = 0xC0484E41  # NVME_IOCTL_ADMIN_CMD
-# struct nvme_passthru_cmd: opcode, nsid, addr, data_len, cdw10, cdw14, timeout_ms, result
-_PASSTHRU = struct.Struct("=B3xI16xQ4xII12xI4xII")
+# struct nvme_passthru_cmd: opcode, nsid, addr, data_len, cdw10, cdw11, cdw14, timeout_ms, result
+_PASSTHRU = struct.Struct("=B3xI16xQ4xIII8xI4xII")
 _GET_LOG_PAGE, _IDENTIFY, _GET_FEATURES, _SELF_TEST = 0x02, 0x06, 0x0A, 0x14
 _ALL_NAMESPACES = 0xFFFFFFFF
 _UUID_LIST = 0x17
@@ -43,11 +43,11 @@ class Controller:
         self._abilities: logs.Abilities | None = None
 
     def _ask(
-        self, opcode: int, cdw10: int, size: int = 0, nsid: int = 0, cdw14: int = 0
+        self, opcode: int, cdw10: int, size: int = 0, nsid: int = 0, cdw14: int = 0, cdw11: int = 0
     ) -> tuple[int, bytes]:
         data = array.array("B", bytes(size))
         address = data.buffer_info()[0] if size else 0
-        fields = opcode, nsid, address, size, cdw10, cdw14, self._timeout_ms, 0
+        fields = opcode, nsid, address, size, cdw10, cdw11, cdw14, self._timeout_ms, 0
         command = bytearray(_PASSTHRU.pack(*fields))
         fd = os.open(self.node, os.O_RDONLY)
         try:

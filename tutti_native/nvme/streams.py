@@ -69,6 +69,8 @@ class Stream:
         state.queue, state.slots, state.idle = io.queue.struct, self._slots, self._idle
         state.span_blocks, state.depth, state.random = len(span), shape.depth, shape.random
         state.verify, state.write, state.rng = write is not None, write or 0, seed % (1 << 64)
+        self._seed = state.rng
+        self.to_read_back: int | None = None
         if mixed:
             self._remember_writes(seed)
         elif shape.writes and write is None:
@@ -90,14 +92,24 @@ class Stream:
         return int(self.struct.issued)
 
     def audit(self) -> None:
-        """Make each further run of a mixed stream one checked read of its whole span."""
-        self.struct.audit, self.struct.cursor, self.struct.next.blocks = True, 0, 0
+        """Make each further run one checked read: of the span if `mixed`, else of what it wrote."""
+        state = self.struct
+        if self.shape.mode == "mixed":
+            state.audit, state.cursor, state.next.blocks = True, 0, 0
+        elif not (self.shape.writes and state.verify):
+            raise ValueError(f"{self.shape} has written no pattern to read back")
+        elif self.to_read_back is None:
+            self.io.queue.require_usable(idle=True)
+            state.shape.opcode, self.to_read_back = Opcode.READ, self.issued
+            lib.tq_stream_init(state)
 
     def prepare(self, limit: int | None) -> Histogram:
         """Reset the counters for a run of `limit` more commands, or of any number."""
         self.io.queue.require_usable(idle=True)
         state, latency = self.struct, Histogram()
         state.latency, state.commands, state.bytes = latency.struct, 0, 0
+        if self.to_read_back is not None:  # the same seed draws the same blocks
+            state.rng, state.cursor = self._seed, 0
         state.limit = _FOREVER if limit is None else state.issued + limit
         if state.outcome:
             raise QualError(f"the stream on {self.io.queue.name} has already failed")
@@ -182,6 +194,8 @@ def run(
 
 
 def _limit(stream: Stream, seconds: float | None, count: int | None) -> int | None:
+    if stream.to_read_back is not None:
+        return stream.to_read_back
     if seconds is None and count is None and not stream.struct.audit:
         return len(stream.span) * stream.io.block_size // stream.shape.size
     return count

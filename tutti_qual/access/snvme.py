@@ -42,7 +42,9 @@ class SnvmeTimedIo(StreamedIo):
     def streams(
         self, shape: Shape, *, write: int | None = None, seed: int = 0, sgl: bool = False
     ) -> list[Stream]:
-        parts = enumerate(zip(self.queues, self.shares(shape.queues), strict=False))
+        # Writes take the last queues and reads the first, so that they can run side by side.
+        ios = list(self.queues)[-shape.queues if shape.writes else 0 :]
+        parts = enumerate(zip(ios, self.shares(shape.queues), strict=False))
         return [
             Stream(io, self._allocate, shape, span, write=write, seed=seed << 6 | index, sgl=sgl)
             for index, (io, span) in parts

@@ -8,7 +8,7 @@ from tutti_qual.access.addresses import confusable
 TUTTI_BASE_LBA = 2621440
 # Signatures are sought in a disk's first megabytes, and some are so short that a pattern there
 # would now and then pass for one, after which the guard would refuse the drive.
-_MARGIN = 16 << 20
+MARGIN = 16 << 20
 _ALIGNMENT = 1 << 20
 
 
@@ -27,16 +27,22 @@ class Disk(Protocol):
     def q_depth(self) -> int: ...
 
 
-def _usable(info: Disk) -> range:
+def capacity(info: Disk) -> int:
+    """In blocks."""
     with DirectFile(info.disk, info.block_size) as disk:
-        total = disk.blocks
-    margin = min(_MARGIN // info.block_size, total // 4)
+        return disk.blocks
+
+
+def whole_span(info: Disk) -> range:
+    """Every LBA to which patterns may go."""
+    total = capacity(info)
+    margin = min(MARGIN // info.block_size, total // 4)
     return range(margin, total - margin)
 
 
 def top_span(info: Disk, size: int) -> range:
     """The LBAs of up to `size` bytes, as near the disk's end as patterns may go."""
-    usable, step = _usable(info), _ALIGNMENT // info.block_size
+    usable, step = whole_span(info), _ALIGNMENT // info.block_size
     wanted = size // info.block_size
     first = max(usable.start, (usable.stop - wanted) // step * step)
     return range(first, min(first + wanted, usable.stop))
@@ -48,7 +54,7 @@ def scratch_span(info: Disk, size: int) -> range:
     They are at the top of a disk whose LBAs need more than 32 bits. On any other they start where
     Tutti's ladder writes, if the disk is that big.
     """
-    usable, wanted = _usable(info), size // info.block_size
+    usable, wanted = whole_span(info), size // info.block_size
     if usable.stop > 1 << 32:
         return top_span(info, size)
     first = TUTTI_BASE_LBA if TUTTI_BASE_LBA + wanted <= usable.stop else usable.start
@@ -57,4 +63,4 @@ def scratch_span(info: Disk, size: int) -> range:
 
 def confusable_lbas(info: Disk) -> list[int]:
     """A block at the top of the disk, and those that a cut address would take it for."""
-    return confusable(top_span(info, info.block_size).start, _usable(info).start)
+    return confusable(top_span(info, info.block_size).start, whole_span(info).start)

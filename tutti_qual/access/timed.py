@@ -23,7 +23,7 @@ class Workload(Protocol):
     @property
     def issued(self) -> int: ...
     def audit(self) -> None:
-        """Make each further run of a `mixed` workload one checked read of its whole span."""
+        """Make each further run one checked read: of the span if `mixed`, else of what it wrote."""
 
 
 class TimedIo(Resource, ABC):

@@ -11,7 +11,7 @@ from tutti_native.errors import DeadlineError
 from tutti_native.pci import Bdf
 from tutti_native.snvme import Control, SnvmeError
 from tutti_native.waiting import RepeatedWait, wait_until
-from tutti_qual.drive import filesystem, guard, module
+from tutti_qual.drive import filesystem, guard, module, write_cache
 from tutti_qual.drive.guard import RefusalError
 from tutti_qual.drive.host import SharedHost, loaded_by_a_run
 from tutti_qual.drive.journal import Journal
@@ -111,7 +111,8 @@ def is_stale(journal: Journal) -> bool:
     """Whether a journal lists more than a node that was left on purpose."""
     node = journal.get("node")
     waiting = node and "left" in node and node["inode"] in module.nodes()
-    return "driver" in journal or "filesystem" in journal or bool(node and not waiting)
+    changed = any(key in journal for key in ("driver", "filesystem", write_cache.KEY))
+    return changed or bool(node and not waiting)
 
 
 def despite_probes(call: Callable[[], None]) -> None:
@@ -218,7 +219,7 @@ def restore(claim: Claim, host: SharedHost) -> list[str]:
         journal.drop("driver")
     if "filesystem" in journal:
         done += filesystem.wipe(bdf, journal)
-    return done + claim.node.release()
+    return done + write_cache.put_back(bdf, journal) + claim.node.release()
 
 
 def take_over(claim: Claim, *, adopt_node: bool) -> list[str]:

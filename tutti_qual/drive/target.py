@@ -1,12 +1,12 @@
 """The guarded drive: the one object that can bind."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from tutti_native.errors import DeadlineError, QualError
 from tutti_native.snvme import Control, Device, DeviceInfo
-from tutti_qual.drive import filesystem, guard, leaks, module, restore
+from tutti_qual.drive import filesystem, guard, leaks, module, restore, write_cache
 from tutti_qual.drive.budget import derive_cap, grant_of
 from tutti_qual.drive.guard import RefusalError
 from tutti_qual.drive.health import Controller
@@ -146,6 +146,9 @@ class GuardedDrive:
         hold, self._hold = self._hold, None
         if hold:
             hold.close()
+
+    def write_cache_off(self) -> AbstractContextManager[write_cache.WriteCache]:
+        return write_cache.turned_off(self.bdf, self._claim.journal)
 
     def renew_node(self) -> None:
         """Leave the drive with no driver, and a node that remembers nothing of earlier tests."""

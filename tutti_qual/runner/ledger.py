@@ -15,6 +15,7 @@ from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports.claims import claims_about
 from tutti_qual.reports.model import Key, Measurement, Result, join_parts, names_of
 from tutti_qual.reports.provenance import Hardware, Invocation
+from tutti_qual.reports.rounds import Rounds
 from tutti_qual.reports.run import Run
 from tutti_qual.reports.twins import TEST_ID as TWIN_CHECK
 from tutti_qual.reports.waivers import expired, rule
@@ -104,6 +105,7 @@ class Ledger:
             duration=outcome.duration,
             emulated=emulated,
             detail=outcome.detail,
+            rounds=Rounds.parse(extras["rounds"]) if extras.get("rounds") else None,
         )
         if any(outcome.blames):
             blamed = {name or result.subject for name in outcome.blames}

@@ -14,10 +14,12 @@ from tutti_qual.host.drives import describe
 from tutti_qual.inventory.hosts import choose_hosts
 from tutti_qual.inventory.model import Gpu, Host, Target
 from tutti_qual.reports.claims import levels
+from tutti_qual.reports.rounds import FULL_ROUND_SECONDS
 from tutti_qual.site import Site
 from tutti_qual.vm.hardware import slots
 
 _BURN_IN_SOAK_SECONDS = 7200
+_VM_ROUND_SECONDS = 2
 
 
 def sites_for(given: argparse.Namespace) -> list[Site]:
@@ -53,6 +55,7 @@ def sites_for(given: argparse.Namespace) -> list[Site]:
         replace(
             shared,
             soak_seconds=given.soak or _usual_soak(host, shared.levels),
+            round_seconds=given.steady or (_VM_ROUND_SECONDS if host.vm else FULL_ROUND_SECONDS),
             entry=replace(host, targets=_targets(host, [])),
             host=replace(
                 host,
@@ -120,7 +123,7 @@ def reached_by(site: Site, given: argparse.Namespace) -> list[str]:
 
 def _check_numbers(given: argparse.Namespace) -> None:
     least = [("--rounds", given.rounds, 1), ("--max-hosts", given.max_hosts, 1)]
-    least += [("--seed", given.seed, 0), ("--soak", given.soak, 0)]
+    least += [("--seed", given.seed, 0), ("--soak", given.soak, 0), ("--steady", given.steady, 0)]
     least += [("--gpu", index, 0) for index in given.gpu]
     for option, value, floor in least:
         if not floor <= value < math.inf:

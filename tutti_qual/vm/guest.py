@@ -22,6 +22,7 @@ from tutti_qual.vm.initramfs import build_initramfs
 from tutti_qual.vm.kernels import Kernel
 from tutti_qual.vm.places import place
 from tutti_qual.vm.qemu import find_qemu
+from tutti_qual.vm.swing import swinging
 from tutti_qual.vm.unpack import fastest_form
 
 _BOOT_SECONDS = 300
@@ -127,6 +128,7 @@ class Guest:
                 file = f"file,path={_path(self._command_errors)}"
                 words += _port(name, file if kept else f"socket,fd={far.fileno()}")
             self.stdin, self.stdout, self.stderr = streams
+            words += self._swing_drives(vm, far_ends)
             self._qemu = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", *words],
                 stdin=subprocess.DEVNULL,
@@ -136,6 +138,18 @@ class Guest:
                 start_new_session=True,
             )
         self._resources.callback(self.kill)
+
+    def _swing_drives(self, vm: Vm, far_ends: ExitStack) -> list[str]:
+        """Returns the arguments for a monitor of its own for each drive that swings."""
+        words = []
+        for slot in hardware.slots(vm):
+            if slot.drive.throttle_swing_seconds:
+                near, far = socket.socketpair()
+                self._inherited.append(far_ends.enter_context(far).fileno())
+                self._resources.enter_context(swinging(slot, self._resources.enter_context(near)))
+                words += ["-chardev", f"socket,id=swing{slot.index},fd={far.fileno()}"]
+                words += ["-mon", f"swing{slot.index},mode=control"]
+        return words
 
     def _await_boot(self, cancelled: Callable[[], bool]) -> None:
         with suppress(DeadlineError):

@@ -26,6 +26,7 @@ POSSIBLE_CPUS = 64
 # and costs only what is touched.
 _LOW_MEMORY_MIB = 256
 _GPU_BAR_MIB = 2048
+_BURST_FACTOR = 4
 _FIRST_SLOT, _LAST_SLOT = 4, 23
 
 # With `switches`, the first four drives are, from the GPU: on its switch, on its root complex,
@@ -150,6 +151,9 @@ def _backend(slot: Slot, nsid: int, new_image: Callable[[int], str]) -> str:
     text = _BACKENDS[drive.fault].format(file=new_image(size), size=size)
     if drive.throttle_iops:
         text += f",throttling.iops-total={drive.throttle_iops}"
+    if drive.throttle_iops and drive.throttle_burst_seconds:
+        text += f",throttling.iops-total-max={drive.throttle_iops * _BURST_FACTOR}"
+        text += f",throttling.iops-total-max-length={drive.throttle_burst_seconds}"
     if drive.throttle_mib_s:
         text += f",throttling.bps-total={drive.throttle_mib_s << 20}"
     return f"if=none,id=disk{slot.index}n{nsid},cache=unsafe,discard=unmap,{text}"
