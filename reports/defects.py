@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tutti_native.errors import QualError
+from tutti_qual.reports.culprit import through_snvme
 from tutti_qual.reports.model import Result, join_parts, names_of, split_parts
 
 CATALOGUE = Path(__file__).with_name("defects.yaml")
@@ -30,6 +31,8 @@ class Defect:
         return self.meaning.partition(". ")[0].removesuffix(".") + "."
 
     def explains(self, test_id: str, part: str) -> bool:
+        if through_snvme(test_id) != test_id:
+            return False  # the module took no part
         patterns = (self.tests.get(name) for name in (*names_of(test_id), ANY_TEST))
         return any(pattern and pattern.search(part) for pattern in patterns)
 

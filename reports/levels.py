@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tutti_native.errors import DATA_CORRUPTION
 from tutti_qual.reports.claims import Claim, Level, levels
+from tutti_qual.reports.culprit import attributed
 from tutti_qual.reports.limits import limit_gaps, limits_of
 from tutti_qual.reports.provenance import Hardware
 from tutti_qual.reports.text import counted
@@ -117,8 +118,7 @@ def _gap(host: "HostRecord", claim: Claim, bearing: Sequence["Result"]) -> str:
 def _other_failures(host: "HostRecord", level: Level, claims: set[str]) -> Iterator[str]:
     if host.cause:
         yield "the run did not reach its end"
-    results = host.results.values()
-    about = [x for x in results if not {x.subject, *x.blames}.isdisjoint(level.subjects)]
+    about = [x for x in attributed(host) if not {x.subject, *x.blames}.isdisjoint(level.subjects)]
     failed = [each for each in about if each.outcome == "failed" and claims.isdisjoint(each.claims)]
     if failed:
         yield f"{counted(len(failed), 'other test')} failed, such as {failed[0].id}"

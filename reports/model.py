@@ -7,6 +7,7 @@ from typing import Any
 
 from tutti_qual.inventory.model import WaiverEntry
 from tutti_qual.recorder import NEXT_PART
+from tutti_qual.reports.culprit import attributed
 from tutti_qual.reports.provenance import Hardware, Invocation
 from tutti_qual.reports.rounds import Rounds
 from tutti_qual.reports.subjects import SUBJECTS, default_subject
@@ -48,6 +49,7 @@ class Planned:
     suite: str
     subject: str = ""
     claims: tuple[str, ...] = ()
+    via: str = ""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Result:
     attempts: tuple[Attempt, ...] = ()  # oldest first
     blames: tuple[str, ...] = ()  # the subjects at fault, if a device failed under the test
     rounds: Rounds | None = None
+    via: str = ""  # the access by which it reached its target
 
     def __post_init__(self) -> None:
         # An outcome that no rule counts could hide a failure.
@@ -208,7 +211,7 @@ class HostRecord:
     @property
     def subjects(self) -> dict[str, str]:
         """The verdict on each subject that has a test which applies."""
-        applying = [each for each in self.results.values() if each.outcome != "skipped"]
+        applying = [each for each in attributed(self) if each.outcome != "skipped"]
         about = {name: [x for each in applying if (x := each.seen_from(name))] for name in SUBJECTS}
         return {name: judge(count(results)) for name, results in about.items() if results}
 

@@ -11,12 +11,13 @@ import jinja2
 
 from tutti_qual.reports import archive, twins
 from tutti_qual.reports.charts import Bar, bar_chart, rounds_chart
+from tutti_qual.reports.culprit import Sides, side_by_side
 from tutti_qual.reports.defects import Defect, Findings, findings
 from tutti_qual.reports.facts import provenance_of
 from tutti_qual.reports.layout import REPORT
 from tutti_qual.reports.levels import Standing, standings
 from tutti_qual.reports.model import GPU_FACT, SUITES, HostRecord, Result, RunRecord, count, judge
-from tutti_qual.reports.text import counted, headline, moment
+from tutti_qual.reports.text import counted, figure, headline, moment
 
 _WORST_FIRST = ("fail", "incomplete", "pass")
 # Without their addresses, eight GPUs of one kind take one line.
@@ -46,6 +47,7 @@ class Row:
     levels: dict[str, Standing] = field(default_factory=dict)
     retried: list[Result] = field(default_factory=list)  # an earlier attempt ended otherwise
     provenance: dict[str, str] = field(default_factory=dict)
+    accesses: list[Sides] = field(default_factory=list)
 
 
 def render_overview(run: RunRecord, name: str, linked: Container[str]) -> str:
@@ -78,7 +80,8 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(headline=headline, moment=moment, rounds_chart=rounds_chart)
+    environment.filters.update(figure=figure, headline=headline, moment=moment)
+    environment.filters.update(rounds_chart=rounds_chart)
     environment.globals.update(archives=archive.links)
     return environment.get_template("index.html.j2")
 
@@ -116,6 +119,7 @@ def _row(host: HostRecord, linked: bool) -> Row:
         standings(host),
         [x for x in host.results.values() if any(a.outcome != x.outcome for a in x.attempts)],
         provenance_of(host),
+        side_by_side(host),
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from tutti_native.errors import QualError
 from tutti_qual.inventory.model import Waiver, WaiverEntry, waivers_in
 from tutti_qual.reports.claims import levels
+from tutti_qual.reports.culprit import side_by_side
 from tutti_qual.reports.defects import findings
 from tutti_qual.reports.layout import VERDICT, archive_name, check_host_name
 from tutti_qual.reports.levels import standings
@@ -60,6 +61,7 @@ def _dump_host(host: HostRecord) -> dict[str, Any]:
             for result, reason in found.new
         ],
         "archives": {drive: f"{host.name}/{archive_name(drive)}" for drive in host.archives},
+        "accesses": [vars(sides) for sides in side_by_side(host)],
         "environment": host.environment,
         "notes": host.notes,
         "twin_waiver": host.twin_waiver,
@@ -179,6 +181,7 @@ def _load_result(test: dict[str, Any], virtual: bool) -> Result:
         ),
         tuple(map(printable, test.get("blames", ()))),
         Rounds.parse(test["rounds"]) if test.get("rounds") else None,
+        _text(test, "via"),
     )
 
 

@@ -52,6 +52,7 @@ def long_stages():
     for series in known_series():
         if find_kernel(series) != find_kernel(None):
             kernel = ["--vm", "-n1", "--vm-kernel", series, "--tgt", "00:04.0", "--no-html"]
+            kernel += ["--via=snvme", "--via=stock"]
             yield suites(f"linux-{series}", *kernel, "-m", f"({DRIVES}) and not perf")
     profile = ["--inventory=inventory/profiles.yaml", "--no-html", "--host"]
     yield suites(

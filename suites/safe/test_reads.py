@@ -3,18 +3,15 @@
 import pytest
 
 from tutti_native.direct import DirectFile
-from tutti_native.errors import HOST_SETUP, SetupError
+from tutti_native.errors import SetupError
+from tutti_qual.access.sampling import Readings, sample
 from tutti_qual.host.drives import describe
 
-pytestmark = [
-    pytest.mark.safe,
-    pytest.mark.stock,
-    pytest.mark.claim("drive-reads"),
-    pytest.mark.category(HOST_SETUP),
-]
+pytestmark = [pytest.mark.safe, pytest.mark.stock, pytest.mark.claim("drive-reads")]
 
-PLACES = 16
-BYTES_AT_EACH = 128 << 10
+PLACES, EMULATED_PLACES, LEAST_PLACES = 1024, 16, 8
+SECONDS = 30
+FIGURES = {"p50": 50, "p99": 99, "max": 100}
 
 
 @pytest.fixture
@@ -28,16 +25,26 @@ def disks(bdf):
     )
 
 
-def test_every_namespace_reads_from_its_first_block_to_its_last(disks, bdf):
+@pytest.mark.measures("reads.errors", "reads.(|unwritten.)latency_(p50|p99|max)")
+def test_every_namespace_reads_from_its_first_block_to_its_last(disks, bdf, site, record):
     """What the blocks hold is not judged, since the drive may be in use."""
+    found = Readings()
+    count = max((EMULATED_PLACES if site.in_vm else PLACES) // len(disks), LEAST_PLACES)
     for disk in disks:
         with DirectFile(disk.path, disk.block_size) as file:
-            count = min(BYTES_AT_EACH // disk.block_size, file.blocks)
-            for lba in ((file.blocks - count) * n // (PLACES - 1) for n in range(PLACES)):
-                try:
-                    file.read(lba, count)
-                except OSError as error:
-                    raise AssertionError(
-                        f"read {count} blocks at {lba} of {disk.path} on {bdf}: expected data, "
-                        f"saw {error.strerror}. Look at the kernel log and the drive's SMART log."
-                    ) from None
+            sample(file, count, SECONDS / len(disks), site.seed, found)
+    record.describe(f"{bdf} reads", found)
+    record.measure("reads.errors", len(found.faults), "errors")
+    for name, latency in (("reads", found.of_data), ("reads.unwritten", found.of_blanks)):
+        for figure, percent in FIGURES.items() if latency else ():
+            record.measure(f"{name}.latency_{figure}", latency.percentile(percent) / 1000, "us")
+    if found.of_blanks and not found.of_data and not site.in_vm:
+        record.note(
+            "a drive was blank wherever it was read. It answers for unwritten blocks without its "
+            "media, so its reads.unwritten figures say nothing of the media"
+        )
+    assert not found.faults, (
+        f"read {bdf} with --seed {site.seed}: expected data, saw\n  "
+        + "\n  ".join(found.faults)
+        + "\nLook at the kernel log and the drive's SMART log."
+    )

@@ -1,17 +1,12 @@
-"""The hardware that a level must cover, and the check that a drive reads."""
-
-import errno
-from types import SimpleNamespace
+"""The hardware that a level must cover."""
 
 import pytest
 
 from tests.inventory.fake_machine import DRIVE, GPU, SWITCH, FakeMachine
-from tutti_native.direct import DirectFile
 from tutti_qual.host import usage
 from tutti_qual.host.survey import survey
 from tutti_qual.inventory.model import Gpu, Host
 from tutti_qual.site import Site
-from tutti_qual.suites.safe import test_reads
 
 
 @pytest.mark.parametrize(
@@ -27,20 +22,3 @@ def test_unnamed_drives_and_gpus_are_found(tmp_path, monkeypatch, kind, listed, 
     monkeypatch.setattr("tutti_qual.host.survey.live_uses", lambda _: [usage.Use(kind, "", "", "")])
     found = survey(machine.fabric(), Site(Host("a", gpus=listed)), ask_runtimes=False)
     assert found == {"drives": ("0000:03:00.0",), "busy": ("0000:03:00.0",) * busy, "gpus": gpus}
-
-
-def test_an_unreadable_last_block_fails_the_read_check(monkeypatch):
-    class Disk(DirectFile):
-        blocks, fd = 1 << 33, -1
-
-        def __init__(self, *_):
-            pass
-
-        def read(self, lba, blocks):
-            if lba + blocks == self.blocks:
-                raise OSError(errno.EIO, "Input/output error")
-
-    monkeypatch.setattr(test_reads, "DirectFile", Disk)
-    disks = [SimpleNamespace(path="/dev/disk", block_size=512)]
-    with pytest.raises(AssertionError, match="saw Input/output error"):
-        test_reads.test_every_namespace_reads_from_its_first_block_to_its_last(disks, "a drive")

@@ -12,6 +12,7 @@ from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
 from tutti_qual.inventory.model import SOURCES, Limit, waivers_in
 from tutti_qual.inventory.normalise import entry_of
 from tutti_qual.paths import SUITES_DIR
+from tutti_qual.reports import culprit
 from tutti_qual.reports.claims import claims_about
 from tutti_qual.reports.model import Key, Measurement, Result, join_parts, names_of
 from tutti_qual.reports.provenance import Hardware, Invocation
@@ -188,6 +189,10 @@ class Ledger:
         items: Collection[pytest.Item] = (),
     ) -> None:
         """Report the waivers and limits that had no effect. `items` are all that were collected."""
+        for drive in (str(each.bdf) for each in self.host.targets):
+            if judged := culprit.pace(self.report.record, drive):
+                result = Result(culprit.PACE_CHECK, drive, "", *judged, subject="module")
+                self.report.add(self._waived(result, waivable=True))
         self._report_waivers(deselected)
         wanted: list[tuple[str, str | None]] = [(name, None) for name in self.host.limits]
         wanted += [(name, str(each.bdf)) for each in self.host.targets for name in each.limits]

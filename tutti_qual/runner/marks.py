@@ -2,6 +2,7 @@
 
 import pytest
 
+from tutti_qual.inventory.model import ACCESSES
 from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports.subjects import SUBJECTS, default_subject
 from tutti_qual.runner.ids import qualified_id
@@ -40,11 +41,17 @@ def needs_target(item: pytest.Item) -> bool:
     return suite_of(item) in ("safe", "destructive")
 
 
-def access_of(item: pytest.Item) -> str | None:
-    """The access that a host must be qualified with for the test to apply, if any."""
+def accesses_of(item: pytest.Item) -> set[str]:
+    """Those that a host must be qualified with for the test to apply."""
+    if not needs_target(item):
+        return set()
+    if has(item, "recheck"):
+        return set(ACCESSES)
+    if not has(item, "stock"):
+        return {"snvme"}
+    # One that the marker alone ties to the stock driver needs nothing, and runs on any host.
     given = getattr(item, "callspec", None)
-    usual = "snvme" if needs_target(item) and not has(item, "stock") else None
-    return given.params.get("access_name", usual) if given and needs_target(item) else usual
+    return {"stock"} if given and "access_name" in given.params else set()
 
 
 def uses_hardware(item: pytest.Item) -> bool:

@@ -10,7 +10,7 @@ from tutti_qual.inventory.model import Target
 from tutti_qual.reports.model import Planned
 from tutti_qual.reports.subjects import SUBJECTS
 from tutti_qual.runner.ids import qualified_id
-from tutti_qual.runner.marks import access_of, has, needs_target, rung, subject_of, suite_of
+from tutti_qual.runner.marks import accesses_of, has, needs_target, rung, subject_of, suite_of
 from tutti_qual.runner.selection import claims_of
 from tutti_qual.site import Site
 from tutti_qual.vm.hardware import slots
@@ -40,7 +40,8 @@ class Step:
     @property
     def planned(self) -> Planned:
         item = self.item
-        return Planned(self.id, self.address, self.suite, subject_of(item), claims_of(item))
+        via = ("stock" if has(item, "stock") else "snvme") if self.target else ""
+        return Planned(self.id, self.address, self.suite, subject_of(item), claims_of(item), via)
 
     @property
     def strains_module(self) -> bool:
@@ -95,12 +96,12 @@ def plan_host(site: Site, items: Sequence[pytest.Item], base: Path) -> Plan:
     return plan
 
 
-def _order(item: pytest.Item) -> tuple[int, bool, bool, int, bool]:
+def _order(item: pytest.Item) -> tuple[int, bool, bool, bool, int, bool]:
     """By rung. In one: what needs no module, the ladder that all stand on, then by subject."""
     subject, ladder = subject_of(item), has(item, "ladder")
     common = ladder and subject != "gpu"
     place = 0 if common else SUBJECTS.index(subject)
-    return rung(item), not has(item, "stock"), not common, place, not ladder
+    return rung(item), has(item, "recheck"), not has(item, "stock"), not common, place, not ladder
 
 
 def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
@@ -117,7 +118,7 @@ def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
 
 def _why_not(site: Site, item: pytest.Item) -> str:
     host = site.host
-    if (access := access_of(item)) and access not in host.accesses:
+    for access in accesses_of(item).difference(host.accesses):
         return f"needs --via {access}, and this host is qualified via {', '.join(host.accesses)}"
     if has(item, "shadow_doorbells") and not _targets(site, item):
         return "needs a VM drive with `shadow_doorbells: true`, which --vm has"

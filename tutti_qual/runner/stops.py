@@ -6,8 +6,11 @@ from typing import NamedTuple
 import pytest
 
 from tutti_qual.host.drives import describe
+from tutti_qual.paths import SUITES_DIR
+from tutti_qual.reports.culprit import through_snvme
 from tutti_qual.reports.defects import HARMLESS_TO_WRITES, explain
 from tutti_qual.reports.waivers import rule
+from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.marks import has, rung, subject_of
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.site import Site
@@ -18,6 +21,8 @@ class Stop(NamedTuple):
     reason: str
     subject: str = ""  # the only one that it stops, if not all
     whole_host: bool = False  # else only the target on which it happened
+    spares: str = ""  # a marker whose tests may still run
+    test: str = ""  # the one that failed, which may still run through snvme, to place the blame
 
 
 def stop_after(item: pytest.Item, test_id: str, outcome: Outcome, site: Site) -> Stop | None:
@@ -27,7 +32,8 @@ def stop_after(item: pytest.Item, test_id: str, outcome: Outcome, site: Site) ->
     writes = not site.in_vm and has(item, "destructive") and not has(item, "hazard")
     above = rung(item) - writes
     if not site.in_vm and outcome.corrupts:
-        return Stop(above, f"{test_id} found corrupt data, which stops further writes.")
+        reason = f"{test_id} found corrupt data, which stops further writes."
+        return Stop(above, reason, spares="recheck", test=test_id)
     if site.host.waivers and outcome.waivable:
         serial = site.target.serial or describe(site.target.bdf).serial
         if rule(site.host.waivers, test_id, outcome.reason, outcome.category, serial).reason:
@@ -38,7 +44,8 @@ def stop_after(item: pytest.Item, test_id: str, outcome: Outcome, site: Site) ->
     if not has(item, "ladder") or _rung_holds(test_id, outcome):
         return None
     reason = f"{test_id} failed, which stops the riskier rungs. Fix that first."
-    return Stop(above, reason, "gpu" if subject_of(item) == "gpu" else "")
+    spares = "" if has(item, "stock") else "stock"
+    return Stop(above, reason, "gpu" if subject_of(item) == "gpu" else "", False, spares, test_id)
 
 
 def _rung_holds(test_id: str, outcome: Outcome) -> bool:
@@ -50,5 +57,11 @@ def _rung_holds(test_id: str, outcome: Outcome) -> bool:
 
 
 def reason_to_stop(item: pytest.Item, stops: Iterable[Stop]) -> str:
-    applying = (stop for stop in stops if stop.subject in ("", subject_of(item)))
-    return next((stop.reason for stop in applying if rung(item) > stop.above), "")
+    return next((stop.reason for stop in stops if _binds(stop, item)), "")
+
+
+def _binds(stop: Stop, item: pytest.Item) -> bool:
+    if stop.subject not in ("", subject_of(item)) or rung(item) <= stop.above:
+        return False
+    again = through_snvme(stop.test) == qualified_id(item, SUITES_DIR) != stop.test
+    return not (again or has(item, stop.spares))
