@@ -108,7 +108,9 @@ def check(args: argparse.Namespace, faults: Sequence[Fault]) -> int:
         write_matrix(args.matrix, faults, pairs)
     lost = escaped(faults, pairs)
     for fault in lost:
-        print(f"ESCAPED {fault.name}")
+        own = (pair for pair in pairs if pair.fault == fault and pair.test in fault.tests)
+        ends = (f"{pair.verdict}: {pair.reason[:500]}" for pair in own if pair.verdict != "caught")
+        print(f"ESCAPED {fault.name}", *ends, sep="\n        ")
     print(f"caught {len(faults) - len(lost)} of {len(faults)}")
     return 1 if lost else 0
 

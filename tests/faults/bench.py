@@ -65,7 +65,8 @@ Boot = Callable[[Sequence[Pair]], Generator[Result, None, None]]
 def run_pairs(pairs: Sequence[Pair], boot: Boot) -> Iterator[Pair]:
     """Yield each pair with its results. `boot` gives a guest's results, two for each pair.
 
-    A control that does not pass may be the last fault's doing, so it gets a fresh guest.
+    Faults damage a guest's memory. So a control that does not pass, or a trial that ends in some
+    other way than its defect does, gets a fresh guest. A trial that passes gets no second chance.
     """
     pending = list(pairs)
     while pending:
@@ -80,9 +81,14 @@ def _one_guest(pending: list[Pair], results: Iterator[Result]) -> Iterator[Pair]
         control = next(results, None)
         sound = control is not None and control.outcome in ("passed", "skipped")
         seeded = next(results, None) if sound else None
-        if seeded or fresh:
-            yield replace(pending.pop(0), control=control, seeded=seeded)
-        if not seeded:
+        pair = replace(pending[0], control=control, seeded=seeded)
+        doubtful = not seeded or seeded.outcome == "not_run" or pair.verdict == "misnamed"
+        if doubtful and not fresh:
+            print(f"again   {pair.fault.name}: {pair.verdict}: {pair.reason[:200]}", flush=True)
+            return
+        del pending[0]
+        yield pair
+        if doubtful:
             return
         fresh = False
 

@@ -42,8 +42,23 @@ def test_a_known_defect_is_caught_only_under_its_name(reason, verdict):
     assert pair.verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("second", "verdict"), [("CAP.DSTRD: expected", "caught"), ("", "misnamed")]
+)
+def test_a_crash_that_an_earlier_fault_may_have_caused_is_tried_in_a_fresh_guest(second, verdict):
+    fault = next(fault for fault in FAULTS if fault.name == "dstrd-as-stride")
+    ok, named = Result("passed"), f"dstrd against {second} 0, saw 1"
+    guests = iter(
+        [[ok, Result("failed"), ok, Result("failed", "hung")], [ok, Result("failed", named)]]
+    )
+    done = run_pairs(
+        [Pair(A, "one"), Pair(fault, fault.tests[0])], lambda _: (x for x in next(guests))
+    )
+    assert [pair.verdict for pair in done] == ["caught", verdict]
+
+
 def test_a_test_that_always_fails_catches_nothing():
-    found = verdicts("failed failed", "passed not_run  passed skipped")
+    found = verdicts("failed failed", "passed not_run", "passed skipped")
     assert found == ["failed without the fault", "not_run with the fault", "skipped with the fault"]
 
 
@@ -70,7 +85,11 @@ def seeded_outcomes(monkeypatch, outcome):
 def test_one_missed_test_lets_a_fault_escape(monkeypatch, capsys):
     seeded_outcomes(monkeypatch, lambda pair: "passed" if pair.test == "two" else "failed")
     assert command.main([]) == 1
-    assert capsys.readouterr().out.splitlines() == ["ESCAPED b", "caught 1 of 2"]
+    assert capsys.readouterr().out.splitlines() == [
+        "ESCAPED b",
+        "        missed: ",
+        "caught 1 of 2",
+    ]
     assert command.main(["a"]) == 0
 
 
