@@ -2,16 +2,18 @@
 
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import fio
-from tutti_native.nvme import pattern, streams
+from tutti_native.nvme import pattern
 from tutti_native.nvme.metrics import Shape
-from tutti_native.nvme.streams import Lane, Stream
 from tutti_native.pci import Bdf
-from tutti_native.snvme import UserQueues
+from tutti_qual.access.base import DriveAccess
+from tutti_qual.access.snvme import SnvmeAccess
+from tutti_qual.access.stock import StockAccess
 from tutti_qual.drive.session import DriveSession
 from tutti_qual.drive.target import GuardedDrive
 from tutti_qual.inventory.model import Host, Module, Target
@@ -22,7 +24,6 @@ Round = tuple[float, float, str]  # our bytes a second, fio's, and fio's setting
 
 CPU = 1
 SECONDS = 1.0
-NAP = 20e-6  # the emulated controller needs the CPU time that polling would take
 FINALISTS = {"iops": 2, "bandwidth": 2, "verified": 1}
 SHAPES = {"iops": Shape("randread", 4096, 256), "bandwidth": Shape("seqread", 131072, 32)}
 VERIFIED = Shape("seqwrite", 131072, 16), Shape("seqread", 131072, 16)
@@ -45,23 +46,20 @@ def guarded(target: Target, module: Path) -> Iterator[GuardedDrive]:
         drive_session.finish()
 
 
-def ours(drive: GuardedDrive, workloads: list[str]) -> dict[str, float]:
+def ours(access: DriveAccess, workloads: list[str]) -> dict[str, float]:
     """Bytes a second for each workload. `verified` leaves the span written for the others."""
     rates = {}
-    with UserQueues(drive.bound(), 1) as queues:
-        span = range(fio.START // queues.info.block_size, fio.END // queues.info.block_size)
-
-        def lanes(shape: Shape, write: int | None = None) -> list[Lane]:
-            return [Lane([Stream(queues[0], queues.allocate, shape, span, write=write)], [CPU])]
-
+    with access.timed([CPU], 1) as io:
+        io.span = range(fio.START // io.info.block_size, fio.END // io.info.block_size)
         if "verified" in workloads:
             write = pattern.new_write()
-            passes = [streams.run(lanes(shape, write), nap=NAP)[0] for shape in VERIFIED]
+            passes = [io.run([io.workload(x, write=write)], nap=io.nap)[0] for x in VERIFIED]
             rates["verified"] = passes[1].bytes / sum(each.seconds for each in passes)
-        for workload in SHAPES.keys() & workloads:
-            (sample,) = streams.run(lanes(SHAPES[workload]), SECONDS, warm_up=0.1, nap=NAP)
-            rates[workload] = sample.bytes / sample.seconds
-    return rates
+        for name in SHAPES.keys() & workloads:
+            (sample,) = io.run([io.workload(SHAPES[name])], SECONDS, warm_up=0.1, nap=io.nap)
+            rates[name] = sample.bytes / sample.seconds
+    prefix = "" if access.name == "snvme" else f"{access.name}_"
+    return {prefix + name: rate for name, rate in rates.items()}
 
 
 def theirs(
@@ -78,20 +76,23 @@ def theirs(
 
 
 def contest(drive: GuardedDrive, workloads: list[str], rounds: int) -> dict[str, list[Round]]:
-    ours(drive, workloads)
+    snvme, stock = (kind(drive.bdf, drive, emulated=True) for kind in (SnvmeAccess, StockAccess))
+    ours(snvme, workloads)
     jobs = [(name, setting) for name in workloads for setting in fio.settings(name)]
     say(f"{drive.bdf}: trying {len(jobs)} fio settings")
     ranked = theirs(drive, jobs, SECONDS / 2)
     jobs = [(name, each[1]) for name in workloads for each in ranked[name][: FINALISTS[name]]]
-    results: dict[str, list[Round]] = {name: [] for name in workloads}
-    before = ours(drive, workloads)
+    results: dict[str, list[Round]] = defaultdict(list)
+    last = ours(snvme, workloads)
     for number in range(rounds):
         say(f"{drive.bdf}: round {number + 1} of {rounds}")
-        ranked, after = theirs(drive, jobs, SECONDS), ours(drive, workloads)
-        for name, ((rate, setting), *_) in ranked.items():
-            # Ours on both sides of fio's, so that a change in the machine's load cancels out.
+        # Ours on both sides of fio's, so that a change in the machine's load cancels out.
+        before = last | ours(stock, workloads)
+        ranked = theirs(drive, jobs, SECONDS)
+        after = ours(stock, workloads) | (last := ours(snvme, workloads))
+        for name in before:
+            rate, setting = ranked[name.removeprefix("stock_")][0]
             results[name].append(((before[name] + after[name]) / 2, rate, " ".join(setting)))
-        before = after
     return results
 
 

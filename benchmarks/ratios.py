@@ -1,4 +1,4 @@
-"""The four ratios: their targets, and how they are shown."""
+"""The ratios: their targets, and how they are shown."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,9 @@ TARGETS = {
     "bandwidth_vs_fio": (1.0, 1.3),
     "verified_vs_fio": (1.5, 3.0),
     "verify_vs_memcpy": (0.7, 1.0),
+    "stock_iops_vs_fio": (0.95, 1.2),
+    "stock_bandwidth_vs_fio": (0.95, 1.05),
+    "stock_verified_vs_fio": (1.5, 3.0),
 }
 
 
@@ -56,7 +59,7 @@ class Comparison:
         verdict = "aim met" if self.ratio >= aim else "met" if self.met else "MISSED"
         shown = self.details()
         return (
-            f"{self.key:<23}{self.ratio:6.2f}  ({min(self.ratios):.2f} to {max(self.ratios):.2f})"
+            f"{self.key:<29}{self.ratio:6.2f}  ({min(self.ratios):.2f} to {max(self.ratios):.2f})"
             f"  at least {least:g}, aim {aim:g}: {verdict}\n"
             f"    {shown['ours_mib_s']:,.0f} against {shown['peer_mib_s']:,.0f} MiB/s"
             f"{' (emulated)' * shown['emulated']}; {self.setting}"
