@@ -27,7 +27,11 @@ POSSIBLE_CPUS = 64
 _LOW_MEMORY_MIB = 256
 _GPU_BAR_MIB = 2048
 _BURST_FACTOR = 4
-_FIRST_SLOT, _LAST_SLOT = 4, 23
+_DRIVE_MEMORY_MIB = 64  # what the kernel sets aside for the requests of one drive's queues
+# The first drives sit on the root bus. Each later one has a root port, eight of which share a slot,
+# and the firmware numbers their buses from 1.
+_SLOTS, _PORT_SLOTS = range(4, 0x18), range(0x1B, 0x1F)
+_MOST_DRIVES = len(_SLOTS) + 8 * len(_PORT_SLOTS)
 
 # With `switches`, the first four drives are, from the GPU: on its switch, on its root complex,
 # on its NUMA node, and remote. The firmware numbers buses depth first from each bus_nr.
@@ -71,15 +75,17 @@ class Slot:
 
 def slots(vm: Vm) -> list[Slot]:
     drives = vm.drives or DEFAULT_DRIVES
-    if len(drives) > _LAST_SLOT - _FIRST_SLOT + 1:
-        raise SetupError(f"a VM holds {_LAST_SLOT - _FIRST_SLOT + 1} drives at most. List fewer.")
+    if len(drives) > _MOST_DRIVES:
+        raise SetupError(f"a VM holds {_MOST_DRIVES} drives at most. List fewer.")
     placed = []
     for index, drive in enumerate(drives):
         if vm.switches and index < len(_FABRIC_BUSES):
             bdf, placement = Bdf(0, _FABRIC_BUSES[index], 0, 0), f"bus=port{index}"
-        else:
-            bdf = Bdf(0, 0, _FIRST_SLOT + index, 0)
+        elif index < len(_SLOTS):
+            bdf = Bdf(0, 0, _SLOTS[index], 0)
             placement = f"bus=pcie.0,addr={bdf.slot:#x}"
+        else:
+            bdf, placement = Bdf(0, 1 + index - len(_SLOTS), 0, 0), f"bus=port{index}"
         target = Target(bdf, f"TQVM{index + 1:04}", scratch=True, limits=drive.limits)
         second_port = _second_port(drives[:index]) if drive.dual_port else ""
         placed.append(Slot(index, drive, target, placement, second_port))
@@ -103,7 +109,7 @@ def has_kvm() -> bool:
 def machine_arguments(vm: Vm, qemu: Qemu, new_image: Callable[[int], str]) -> list[str]:
     """Everything but the kernel and the guest's links. `new_image(size)` names an empty file."""
     machine = f"q35,sata=off,smbus=off,usb=off,max-ram-below-4g={_LOW_MEMORY_MIB}M"
-    words = ["-machine", machine, "-m", str(vm.memory_mib)]
+    words = ["-machine", machine, "-m", str(_memory_mib(vm))]
     words += _processor_arguments(vm)
     words += ["-smp", f"{vm.cpus},maxcpus={max(vm.cpus, POSSIBLE_CPUS)}"]
     words += ["-object", f"memory-backend-ram,id=gpumem,size={_GPU_BAR_MIB}M"]
@@ -114,11 +120,24 @@ def machine_arguments(vm: Vm, qemu: Qemu, new_image: Callable[[int], str]) -> li
     if not vm.lockdown:  # where the stand-in GPU's driver could not load
         place = "gpuport" if vm.switches else "pcie.0,addr=3"
         devices.append(f"ivshmem-plain,memdev=gpumem,bus={place}")
+    devices += map(_root_port, range(len(_SLOTS), len(slots(vm))))
     for slot in slots(vm):
         devices += _controller(slot, qemu)
         for nsid in _nsids(slot.drive):
             words += ["-drive", _backend(slot, nsid, new_image)]
     return words + [word for device in devices for word in ("-device", device)]
+
+
+def _memory_mib(vm: Vm) -> int:
+    return vm.memory_mib + _DRIVE_MEMORY_MIB * max(0, len(vm.drives) - len(DEFAULT_DRIVES))
+
+
+def _root_port(index: int) -> str:
+    slot, function = divmod(index - len(_SLOTS), 8)
+    return (
+        f"pcie-root-port,id=port{index},bus=pcie.0,addr={_PORT_SLOTS[slot]:#x}.{function},"
+        f"multifunction=on,chassis={index},io-reserve=0,hotplug=off"
+    )
 
 
 def _processor_arguments(vm: Vm) -> list[str]:
@@ -137,8 +156,8 @@ def _processor_arguments(vm: Vm) -> list[str]:
 
 
 def _numa_arguments(vm: Vm) -> list[str]:
-    half = vm.memory_mib // 2
-    nodes = ((half, "0"), (vm.memory_mib - half, f"1-{max(vm.cpus, POSSIBLE_CPUS) - 1}"))
+    half = _memory_mib(vm) // 2
+    nodes = ((half, "0"), (_memory_mib(vm) - half, f"1-{max(vm.cpus, POSSIBLE_CPUS) - 1}"))
     words = []
     for node, (size, cpus) in enumerate(nodes):
         words += ["-object", f"memory-backend-ram,id=node{node},size={size}M"]
