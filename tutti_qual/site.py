@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tutti_native.pci import Bdf
 from tutti_qual.inventory.model import Host, Target
 
 
@@ -34,3 +35,5 @@ class Site:
     entry: Host | None = None  # `host` before --tgt and --gpu narrowed it
     via: tuple[str, ...] = ("snvme",)  # over all selected hosts, like `gpu_indexes`
     round_seconds: float = 0  # of a test of steady state
+    together: tuple[Bdf, ...] = ()  # the targets that may be under test at the same time
+    unfit: tuple[Bdf, ...] = ()  # those that a failure or a dead worker has closed to writes

@@ -111,7 +111,8 @@ def test_a_modules_defects_stop_nothing_and_every_drive_is_measured_first(tmp_pa
     run = failing(tmp_path, tests, f"--tgt={SECOND}")
     assert run.host()["subjects"] == {"drive": "pass", "module": "fail"}
     assert (run.host()["counts"]["not_run"], run.host()["counts"]["failed"]) == (0, 6)
-    assert (tmp_path / "order").read_text().split()[:4] == ["test_bind", "test_perf"] * 2
+    first = (tmp_path / "order").read_text().split()[:4]
+    assert sorted(first) == ["test_bind"] * 2 + ["test_perf"] * 2
 
 
 def test_corruption_stops_writes_to_its_drive_and_a_crash_to_every_drive(tmp_path):
@@ -127,7 +128,7 @@ def test_corruption_stops_writes_to_its_drive_and_a_crash_to_every_drive(tmp_pat
     def test_crashes(site): logs(site, "BUG: kernel NULL pointer dereference")
     def test_writes(): pass
     """
-    run = failing(tmp_path, tests, f"--tgt={SECOND}", "--tgt=ffff:ff:02.0")
+    run = failing(tmp_path, tests, f"--tgt={SECOND}", "--tgt=ffff:ff:02.0", "-n1")
     assert list(run.outcomes(target=ABSENT).values()) == ["failed", "not_run", "not_run"]
     assert list(run.outcomes(target=SECOND).values()) == ["failed", "failed", "not_run"]
     assert set(run.outcomes(target="ffff:ff:02.0").values()) == {"not_run"}

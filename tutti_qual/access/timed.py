@@ -97,6 +97,21 @@ class TimedIo(Resource, ABC):
         self.run([self.workload(self.bulk(mode), write=self.write)], nap=self.nap)
 
 
+def fill_together(rigs: Sequence[TimedIo]) -> None:
+    """`fill` and `verify` on all the drives at once, so that many take no longer than one."""
+
+    def one_pass(mode: str) -> None:
+        workloads = [each.workload(each.bulk(mode), write=each.write) for each in rigs]
+        rigs[0].run(workloads, nap=rigs[0].nap)
+
+    for each in rigs:
+        each.write = pattern.new_write()
+    one_pass("seqwrite")
+    for each in rigs:
+        each.flush()
+    one_pass("seqread")
+
+
 def measure(rigs: Sequence[TimedIo], shape: Shape, *, judged: bool = False) -> list[list[Sample]]:
     """Run the shape on all the drives at once. Returns each drive's repeats."""
     first = rigs[0]

@@ -42,7 +42,8 @@ class SharedHost:
         self.managed = False  # a run loaded this snvme, just as we would have
         self.owns_huge_pool = False  # it was empty before any run
         self._users, self._binding = Lock("users"), Lock("binding")
-        self._binding_kept = False
+        self._binding_kept = self._kept_past_bind = False
+        self.usual_depth: int | None = None  # for a bind that names none, if not the module's
         self._instance: int | None = None
         self._request = ""
         self._reserved = 0
@@ -117,11 +118,17 @@ class SharedHost:
             journal.note("huge pages", {**entry, "added": entry["added"] + huge_pages() - now})
         self._reserved, self.owns_huge_pool = count, entry["before"] == 0
 
-    def keep_binding_lock(self) -> None:
-        """Keep every other run from binding until `release_binding_lock`."""
+    def keep_binding_lock(self, *, past_bind: bool = True) -> None:
+        """Keep every other worker from binding until `release_binding_lock`, or `end_bind`."""
         if not self._binding_kept:
             self._await_binding_lock(shared=False)
             self._binding_kept = True
+        self._kept_past_bind |= past_bind
+
+    def end_bind(self) -> None:
+        """The drive is bound, and its test may go on for hours."""
+        if not self._kept_past_bind:
+            self.release_binding_lock()
 
     def release_binding_lock(self) -> None:
         if self._binding_kept:
@@ -129,7 +136,7 @@ class SharedHost:
                 restore_parameters()
             finally:
                 self._binding.release()
-                self._binding_kept = False
+                self._binding_kept = self._kept_past_bind = False
 
     def _await_binding_lock(self, *, shared: bool) -> None:
         self._binding.wait("another run to finish binding its drive", shared=shared, timeout=240)
@@ -139,7 +146,7 @@ class SharedHost:
     @contextmanager
     def binding(self, depth: int | None) -> Iterator[None]:
         """Hold `io_queue_depth`, which is module-wide, at `depth` or steady across one bind."""
-        kept = self._binding_kept
+        kept, depth = self._binding_kept, self.usual_depth if depth is None else depth
         if not kept:
             self._await_binding_lock(shared=depth is None)
         before = module.parameter("io_queue_depth")

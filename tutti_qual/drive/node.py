@@ -1,7 +1,9 @@
 """A drive's /dev/ssnvmeN: whose it is, and what may be done to it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
@@ -41,12 +43,23 @@ class Rules:
                 "removed. Run this test with --vm, or mark the host disposable."
             )
 
-    def require_room(self) -> None:
-        if not self.trusting and len(module.nodes()) >= NODE_LIMIT:
+    def require_room(self, promised: int = 0) -> None:
+        if not self.trusting and len(module.nodes()) + promised >= NODE_LIMIT:
             raise SetupError(
-                f"snvme has {NODE_LIMIT} nodes, and Tutti's module overruns a table with a ninth. "
-                "Reboot the host to clear them, or qualify this module with --vm."
+                f"other drives have snvme's {NODE_LIMIT} nodes, and Tutti's module overruns a "
+                "table with a ninth. Qualify this drive with --via stock, or reboot the host to "
+                "clear the nodes and name it with --tgt."
             )
+
+    def require_place(self, bdf: Bdf, targets: Sequence[Bdf]) -> None:
+        """Room goes to the targets that are listed first, whichever of them asks first."""
+        if self.trusting or bdf.driver() == SNVME_DRIVER:
+            return
+        with mutex("nodes", "another run to make its node"):
+            present = module.nodes()
+            served = {owner for node, owner in recorded_nodes().items() if node in present}
+            if bdf not in served:
+                self.require_room(len({*takewhile(bdf.__ne__, targets)} - served))
 
     def require_no_bystander(self, bdf: Bdf) -> None:
         """Nothing tells which drive a node is for, so a node we do not know may be anyone's."""

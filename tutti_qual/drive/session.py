@@ -11,7 +11,7 @@ from tutti_qual.drive.budget import derive_cap, grant_of
 from tutti_qual.drive.completions import CompletionProbe
 from tutti_qual.drive.health_watch import HealthWatch
 from tutti_qual.drive.host import SharedHost
-from tutti_qual.drive.journal import recorded_drives
+from tutti_qual.drive.journal import Journal, recorded_drives
 from tutti_qual.drive.loaded import LoadedModule
 from tutti_qual.drive.node import recorded_nodes
 from tutti_qual.drive.recover import sweep
@@ -35,6 +35,7 @@ from tutti_qual.site import Site
 
 _TURN_SECONDS = 900
 _SECOND_TURN_SECONDS = 10  # whoever outlasted one wait is likely stuck
+_BORROWED_HUGE_PAGES = 2  # for each drive: a group's rings need one of their own
 
 
 class DriveSession:
@@ -60,7 +61,7 @@ class DriveSession:
         self._borrowed: list[tuple[Claim, GuardedDrive]] = []
         self._failures: dict[str, QualError] = {}
         self._patience = _TURN_SECONDS + site.soak_seconds
-        self._recovered = self._described = self.finished = False
+        self._recovered = self._described = self._stock = self.finished = False
         self._small_rings: bool | None = None
         self._counts: dict[str, int] = {}
         self._nodes: set[int] = set()
@@ -86,8 +87,16 @@ class DriveSession:
             self._patience = _SECOND_TURN_SECONDS
             raise
 
-    def begin(self, *, destructive: bool, module_wide: bool = False, stock: bool = False) -> None:
+    def begin(
+        self,
+        *,
+        destructive: bool,
+        module_wide: bool = False,
+        stock: bool = False,
+        lasting: bool = False,
+    ) -> None:
         """Before a test. The guard comes before anything that would change the host."""
+        self._stock, self.host.usual_depth = stock, None
         if destructive:
             guard.require_permission(self.target, self.site.allow_destructive or self.site.in_vm)
         self._step(self._recover)
@@ -97,10 +106,12 @@ class DriveSession:
         self.health.start()
         if not stock:
             self._step(self._load_module)
+            self._require_room(self.target)
         if module_wide:
             self.module.require_alone()
+            self._require_no_stuck_drive()
         if destructive and not (stock or self.module.ours or self.module.serves_strangers()):
-            self._fit_rings()
+            self._fit_rings(lasting)
         self._counts, self._nodes = leaks.counts(self._scope()), set(module.nodes())
 
     def _step(self, step: Callable[[], None]) -> None:
@@ -143,6 +154,19 @@ class DriveSession:
 
     def _hold(self) -> None:
         self.drive.hold()
+        self.host.end_bind()
+
+    def _require_room(self, target: Target) -> None:
+        if not self._stock:
+            self._rules.require_place(target.bdf, [each.bdf for each in self.site.host.targets])
+
+    def _require_no_stuck_drive(self) -> None:
+        for bdf in self.site.unfit:
+            if is_stale(Journal(bdf)):
+                raise SetupError(
+                    f"this test needs snvme alone, and {bdf} could not be put back. "
+                    f"Run `tutti-qual recover {bdf}`, or reboot the host."
+                )
 
     def _load_module(self) -> None:
         self.host.ensure_module()
@@ -150,7 +174,7 @@ class DriveSession:
             self._described = True
             self._record.describe("module", self.module)
 
-    def _fit_rings(self) -> None:
+    def _fit_rings(self, lasting: bool) -> None:
         """Where longer rings cannot work, which one test reports, the rest use one-page ones."""
         if self._small_rings is None:
             self.reserve_huge_pages(0)
@@ -163,7 +187,9 @@ class DriveSession:
                     f"behind the IOMMU, this snvme scatters a ring of several pages on the bus, so "
                     f"{self.target.bdf} was tested at io_queue_depth={rings.ONE_PAGE_DEPTH}"
                 )
-        if self._small_rings:
+        if self._small_rings and lasting:  # a parameter would keep others from binding for hours
+            self.host.usual_depth = rings.ONE_PAGE_DEPTH
+        elif self._small_rings:
             self.host.set_parameter("io_queue_depth", rings.ONE_PAGE_DEPTH)
 
     def queue_cap(self) -> int:
@@ -176,6 +202,9 @@ class DriveSession:
         """This target and other scratch targets of the run, for a test that has the host alone."""
         assert self.host.lock.alone
         others = [x for x in self.site.host.targets if x.scratch and x.bdf != self.target.bdf]
+        for target in [each for each in others if each.bdf in self.site.unfit]:
+            others.remove(target)
+            self._record.note(f"tests of several drives left out {target.bdf}, after its trouble")
         if len(others) + 1 < at_least:
             raise NotApplicableError(
                 f"this test needs {at_least} scratch targets, and the run has {len(others) + 1}."
@@ -186,11 +215,15 @@ class DriveSession:
                 break
             try:
                 if all(claim.bdf != target.bdf for claim, _ in self._borrowed):
+                    self._require_room(target)
                     self._borrow_one(target)
-            except guard.RefusalError as error:
+            except SetupError as error:
                 refusals.append(error)
+                self._record.note(f"tests of several drives left out {target.bdf}: {error}")
         if len(self._borrowed) + 1 < at_least:
             raise refusals[0]
+        if not self._stock:
+            self.reserve_huge_pages(_BORROWED_HUGE_PAGES * len(self._borrowed))
         return [self.drive, *(drive for _, drive in self._borrowed)][:count]
 
     def _borrow_one(self, target: Target) -> None:

@@ -185,7 +185,7 @@ class GuardedDrive:
         """Allow the test to change the drive's state by its own means."""
         self._host.ensure_module()
         self._binding = None
-        self._serialise()
+        self._serialise(past_bind=True)
         if not (self._cleared and "driver" in self._claim.journal):
             self._take()
         self._rules.require_no_bystander(self.bdf)
@@ -249,10 +249,10 @@ class GuardedDrive:
                 f"parameters. Unload it to test depth {depth}."
             )
 
-    def _serialise(self) -> None:
+    def _serialise(self, past_bind: bool = False) -> None:
         """A foreign module may bind any driverless drive, so one run moves its drive at a time."""
         if not module.is_ours():
-            self._host.keep_binding_lock()
+            self._host.keep_binding_lock(past_bind=past_bind)
 
     def _begin_change(self) -> None:
         self.let_go()
@@ -306,6 +306,7 @@ class GuardedDrive:
 
             restore.despite_probes(guarded_bind)
             self._info = device.wait_ready()
+        self._host.end_bind()
         with suppress(DeadlineError):  # it fails the tests that use the disk, and no others
             self.node.view.disk()
         self._note_names()

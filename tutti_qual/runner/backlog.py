@@ -1,12 +1,13 @@
 """One target's tests on a worker, and what becomes of them when the worker does not last."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
 
 from tutti_native.errors import HOST_SETUP, KERNEL_DEFECT
+from tutti_native.pci import Bdf
 from tutti_qual.reports.model import join_parts
 from tutti_qual.runner.connection import Connection, WorkerLostError
 from tutti_qual.runner.job import Job
@@ -32,6 +33,7 @@ class Context:
     stops: list[Stop] = field(default_factory=list)  # those that bind the whole host
     setup: UserSetup = field(default_factory=UserSetup)
     warn: Callable[[dict[str, Any]], None] = lambda event: None
+    at_work: set[Connection] = field(default_factory=set)
 
 
 class Backlog:
@@ -40,6 +42,7 @@ class Backlog:
         self.target = steps[0].target
         self.pending = list(steps)
         self.reached_a_test_body = False
+        self.unfit = False  # no test on another target may borrow this one
         self._held: list[Step] = []
         self._stops: list[Stop] = []
         self._running = False
@@ -48,12 +51,15 @@ class Backlog:
         self._errors: list[str] = []
         self._left: dict[str, Any] = {}  # the extras of a worker that got stuck
 
-    def run(self, connection: Connection) -> Death | None:
+    def run(
+        self, connection: Connection, together: tuple[Bdf, ...] = (), unfit: tuple[Bdf, ...] = ()
+    ) -> Death | None:
         """Run the pending tests. If the worker dies, say why; those not begun stay pending."""
+        self._context.at_work.add(connection)
         self._running, self._previous = False, None
         config = self._context.config
         job = Job(
-            replace(self._context.site, target=self.target),
+            replace(self._context.site, target=self.target, together=together, unfit=unfit),
             tuple(step.id for step in self.pending),
             config.invocation_params.dir.resolve(),
             config.option.timeout or TEST_SECONDS,
@@ -77,21 +83,35 @@ class Backlog:
                 death = replace(death, logs={**death.logs, "pytest": "\n".join(self._errors)})
             if death.blame_test and not self._context.cancelled():
                 self._blame(death)
+            self.unfit = True
             return death
+        finally:
+            self._context.at_work.remove(connection)
         return None
 
-    def hold_back(self, later: Callable[[Step], bool]) -> None:
-        """Set aside the first such step and all after it, until `resume`."""
-        first = next((n for n, step in enumerate(self.pending) if later(step)), len(self.pending))
-        self.pending, self._held = self.pending[:first], self.pending[first:]
-
-    def resume(self) -> None:
-        self.pending, self._held = self.pending + self._held, []
+    def take_up(self, chosen: Container[Step]) -> bool:
+        """Make the chosen steps the pending ones, and keep the rest. False if there are none."""
+        left = self.pending + self._held
+        self.pending = [step for step in left if step in chosen]
+        self._held = [step for step in left if step not in chosen]
+        return bool(self.pending)
 
     def give_up(self, reason: str, category: str = "") -> None:
-        self.resume()
-        while self.pending:
-            self._context.settle(self.pending.pop(0), Outcome("not_run", reason, category))
+        for step in self.drop():
+            self._context.settle(step, Outcome("not_run", reason, category))
+
+    def drop(self) -> list[Step]:
+        """Run nothing more on this target, and return what is left."""
+        left, self.pending, self._held = self.pending + self._held, [], []
+        self.unfit = True
+        return left
+
+    def _keep(self, stop: Stop) -> None:
+        """For later workers. One that binds the whole host cannot wait for those."""
+        self.unfit |= stop.ends_writes
+        (self._context.stops if stop.whole_host else self._stops).append(stop)
+        for connection in tuple(self._context.at_work) if stop.whole_host else ():
+            connection.relay(stop)
 
     def _handle(self, name: str, data: dict[str, Any]) -> None:
         if name == "logstart":
@@ -102,7 +122,7 @@ class Backlog:
         elif name == "tutti_finished":
             self._running = False
             if stop := data["stop"] and Stop(*data["stop"]):
-                (self._context.stops if stop.whole_host else self._stops).append(stop)
+                self._keep(stop)
             self._previous = self.pending.pop(0), fold(self._reports, data["extras"])
             self._context.settle(*self._previous)
         elif name == "tutti_collected":

@@ -29,6 +29,7 @@ from tutti_qual.runner.job import (
     Job,
 )
 from tutti_qual.runner.links import WORKER, Death, Link
+from tutti_qual.runner.stops import Stop
 from tutti_qual.runner.user_setup import UserSetup
 
 Event = tuple[str, dict[str, Any]]
@@ -134,6 +135,10 @@ class Connection:
                 return events.get(timeout=0.2)
             if now > min(deadline, self._heard + SILENCE_SECONDS, self._give_up_at or deadline):
                 raise self.lost()
+
+    def relay(self, stop: Stop) -> None:
+        with suppress(OSError):  # its own thread finds the link dead
+            self._control.send(("stop", *stop))
 
     def lost(self) -> WorkerLostError:
         return WorkerLostError(self._link.postmortem())

@@ -54,7 +54,7 @@ def read_command_line(config: pytest.Config) -> None:
         if not many and (given.numprocesses or 0) < 0:
             raise pytest.UsageError(f"-n cannot be {given.numprocesses}. Give 1 or more.")
         cores = len(os.sched_getaffinity(0))
-        usual = min(2, cores) if given.vm and not given.inventory else 1
+        usual = min(2, cores) if given.vm and not given.inventory else 0
         config.stash[PARALLEL_TARGETS] = (cores if many else given.numprocesses) or usual
         given.numprocesses = None
         config.stash[OPTIONS] = options_of(config)

@@ -54,6 +54,10 @@ def accesses_of(item: pytest.Item) -> set[str]:
     return {"stock"} if given and "access_name" in given.params else set()
 
 
+def needs_host_alone(item: pytest.Item) -> bool:
+    return has(item, "module_wide") or "drives" in getattr(item, "fixturenames", ())
+
+
 def uses_hardware(item: pytest.Item) -> bool:
     return needs_target(item) or has(item, "gpu")
 

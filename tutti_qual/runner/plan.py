@@ -57,6 +57,7 @@ class Plan:
     lanes: dict[str | None, list[Step]] = field(default_factory=dict)
     behind_iommu: list[Step] = field(default_factory=list)  # for a guest of their own
     inapplicable: list[tuple[Step, str]] = field(default_factory=list)
+    in_order: list[Step] = field(default_factory=list)  # the steps of all lanes, test by test
 
     @property
     def runnable(self) -> list[Step]:
@@ -93,6 +94,7 @@ def plan_host(site: Site, items: Sequence[pytest.Item], base: Path) -> Plan:
                 plan.behind_iommu.append(step)
             else:
                 plan.lanes.setdefault(step.address, []).append(step)
+                plan.in_order.append(step)
     return plan
 
 

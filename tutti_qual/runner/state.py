@@ -20,7 +20,7 @@ NO_ASSERTS = (
 
 DRIVE_SESSION: "pytest.StashKey[DriveSession]" = pytest.StashKey()
 SITE = pytest.StashKey[Site]()
-PARALLEL_TARGETS = pytest.StashKey[int]()
+PARALLEL_TARGETS = pytest.StashKey[int]()  # 0 leaves it to each host
 OPTIONS = pytest.StashKey[dict[str, bytes]]()  # as the user gave them
 RECORDER = pytest.StashKey[Recorder]()
 

@@ -11,7 +11,7 @@ from tutti_qual.reports.culprit import through_snvme
 from tutti_qual.reports.defects import HARMLESS_TO_WRITES, explain
 from tutti_qual.reports.waivers import rule
 from tutti_qual.runner.ids import qualified_id
-from tutti_qual.runner.marks import has, rung, subject_of
+from tutti_qual.runner.marks import SUITES, has, rung, subject_of
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.site import Site
 
@@ -24,8 +24,18 @@ class Stop(NamedTuple):
     spares: str = ""  # a marker whose tests may still run
     test: str = ""  # the one that failed, which may still run through snvme, to place the blame
 
+    @property
+    def ends_writes(self) -> bool:
+        return not (self.subject or self.spares) and self.above < list(SUITES).index("destructive")
+
+
+RELAYED: list[Stop] = []  # in a worker: what other workers have met since it began
+
 
 def stop_after(item: pytest.Item, test_id: str, outcome: Outcome, site: Site) -> Stop | None:
+    if has(item, "ladder") and not site.in_vm and _was_refused(outcome):
+        # The drive may be free by the next phase, which must not begin halfway up the ladder.
+        return Stop(rung(item) - 1, outcome.reason, "gpu" if subject_of(item) == "gpu" else "")
     if outcome.outcome != "failed" or not site.target:
         return None
     # On a real drive, each further write is a riskier rung.
@@ -46,6 +56,11 @@ def stop_after(item: pytest.Item, test_id: str, outcome: Outcome, site: Site) ->
     reason = f"{test_id} failed, which stops the riskier rungs. Fix that first."
     spares = "" if has(item, "stock") else "stock"
     return Stop(above, reason, "gpu" if subject_of(item) == "gpu" else "", False, spares, test_id)
+
+
+def _was_refused(outcome: Outcome) -> bool:
+    failures = outcome.extras.get("failures", ())
+    return outcome.outcome == "not_run" and not all(each["waivable"] for each in failures)
 
 
 def _rung_holds(test_id: str, outcome: Outcome) -> bool:

@@ -22,6 +22,7 @@ from tutti_qual.runner.job import (
     SILENCE_SECONDS,
     command,
 )
+from tutti_qual.runner.stops import RELAYED, Stop
 
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _disconnected = threading.Event()
@@ -109,6 +110,8 @@ class Worker:
         self._heard = time.monotonic()
         if message[0] == "session":
             self._sessions.put(message[1:])
+        elif message[0] == "stop":
+            RELAYED.append(Stop(*message[1:]))
         elif message[0] == "interrupt":
             threading.Thread(target=_interrupt_main_thread, daemon=True).start()
 

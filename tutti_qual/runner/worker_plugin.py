@@ -14,12 +14,13 @@ import pytest
 
 from tutti_native.errors import SetupError, StuckError
 from tutti_native.extensions import declared
+from tutti_qual.drive.locks import QUEUED
 from tutti_qual.runner import internals
 from tutti_qual.runner.job import Job, time_limit
 from tutti_qual.runner.observer import Observer
 from tutti_qual.runner.outcome import fold
-from tutti_qual.runner.state import NO_ASSERTS, SITE, recorder_of
-from tutti_qual.runner.stops import Stop, reason_to_stop, stop_after
+from tutti_qual.runner.state import DRIVE_SESSION, NO_ASSERTS, SITE, recorder_of
+from tutti_qual.runner.stops import RELAYED, Stop, reason_to_stop, stop_after
 
 
 def read_job(config: pytest.Config) -> None:
@@ -45,7 +46,7 @@ def _job_of(config: pytest.Config) -> Job:
 
 class WorkerPlugin:
     def __init__(self, config: pytest.Config, job: Job) -> None:
-        self._job = job
+        self._job, self._stash = job, config.stash
         self._stops = [Stop(*each) for each in (job.stop, *job.stops) if each]
         self._observer = Observer(config)
         self._items: list[pytest.Item] = []  # the running test first
@@ -84,7 +85,7 @@ class WorkerPlugin:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if sys.flags.optimize:
             raise SetupError(NO_ASSERTS)
-        if reason := reason_to_stop(item, self._stops):
+        if reason := reason_to_stop(item, [*self._stops, *RELAYED]):
             raise SetupError(reason)
 
     @pytest.hookimpl(wrapper=True)
@@ -113,6 +114,8 @@ class WorkerPlugin:
 
     def _say_stuck(self, stacks: str) -> None:
         """This worker is about to be killed, with what the drive's vendor would want."""
+        if drive_session := self._stash.get(DRIVE_SESSION, None):
+            drive_session.host.lock.abandon()  # the kernel may never let this process end
         if target := self._job.site.target:
             from tutti_qual.drive.surroundings import surroundings_of
 
@@ -122,14 +125,18 @@ class WorkerPlugin:
 
     def _start_phase(self) -> None:
         in_body = [(each.when, each.passed) for each in self._reports] == [("setup", True)]
-        self._deadline = time.monotonic() + time_limit(self._items[0], self._job.timeout, in_body)
+        self._deadline = _working_time() + time_limit(self._items[0], self._job.timeout, in_body)
 
     def _watch(self) -> None:
         while not self._ended.wait(1):
-            if time.monotonic() > self._deadline:
+            if _working_time() > self._deadline:
                 with contextlib.suppress(OSError):
                     self._say_stuck(_stacks())
                 return
+
+
+def _working_time() -> float:
+    return time.monotonic() - QUEUED.seconds
 
 
 def _stacks() -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from tutti_native.errors import LIMIT_MISSED
 from tutti_native.nvme.metrics import Sample, median, spread, summarise, sweep
-from tutti_qual.access.timed import measure
+from tutti_qual.access.timed import fill_together, measure
 
 from .link import complaint
 
@@ -16,8 +16,6 @@ pytestmark = [
     pytest.mark.perf,
     pytest.mark.timeout(1800),
 ]
-
-MOST_DRIVES = 8
 
 
 @pytest.fixture
@@ -29,16 +27,14 @@ def filled(accesses, near_cpus):
             chosen = accesses(count, at_least)
             for drive in chosen:
                 drive.disk()  # a bind reserves huge pages, so all come before any ring
-            made = []
-            for index, drive in enumerate(chosen):
-                near = near_cpus(drive.bdf)
-                cpus = near[index :: len(chosen)] or [near[index % len(near)]]
-                made.append(stack.enter_context(drive.timed(cpus, queues)))
+            among = [drive.bdf for drive in chosen]
+            made = [
+                stack.enter_context(drive.timed(near_cpus(drive.bdf, among), queues))
+                for drive in chosen
+            ]
             # Only now, since data buffers would take the huge pages that the rings need.
-            for drive, io in zip(chosen, made, strict=True):
-                with allure.step(f"write {len(io.span)} blocks of {drive.bdf}, and check them"):
-                    io.fill()
-                    io.verify()
+            with allure.step(f"write a span of {', '.join(map(str, among))}, and check it"):
+                fill_together(made)
             return made
 
         yield make
@@ -94,9 +90,11 @@ def test_read_bandwidth_suits_the_pcie_link(pcie_route, filled, access, record, 
 @pytest.mark.once
 @pytest.mark.claim("drives-together")
 @pytest.mark.measures("(cpu|stock).together.{shape}.({figure}|slowest_drive)")
-def test_several_drives_at_once(filled, access, record):
-    made = filled(MOST_DRIVES, 2, at_least=2)
+def test_several_drives_at_once(filled, access, record, site):
+    made = filled(max(2, len(site.host.targets)), 2, at_least=2)
     record.describe("drives measured together", len(made))
+    if (cores := len({cpu for io in made for cpu in io.cpus})) < len(made) and not access.emulated:
+        record.note(f"{len(made)} drives shared {cores} cores, which may limit their joint figures")
     for mode in ("seqread", "randread", "seqwrite", "randwrite"):
         shape = min((io.bulk(mode, 2) for io in made), key=lambda each: each.size)
         shape = shape._replace(queues=min(io.largest.queues for io in made))
