@@ -12,7 +12,7 @@ from tutti_native.waiting import wait_until
 
 
 class Sshd(ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, extra=""):
         super().__init__()
         self.folder = folder
         self.config = folder / "ssh_config"
@@ -28,6 +28,7 @@ class Sshd(ExitStack):
             PasswordAuthentication no
             KbdInteractiveAuthentication no
             PermitUserEnvironment yes
+            {extra}
         """
         (folder / "sshd_config").write_text(settings)
         if os.geteuid() == 0:

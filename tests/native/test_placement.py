@@ -2,7 +2,7 @@
 
 import pytest
 
-from tutti_qual.host.placement import cores_near, route_of
+from tutti_qual.host.placement import cores_near, route_of, share_of_cores
 from tutti_qual.suites.destructive.performance.link import complaint
 
 GEN4_X4 = 7512  # MiB/s: 16 GT/s, 128b/130b, four lanes
@@ -64,3 +64,11 @@ def test_threads_go_one_to_a_core_on_the_drives_node(tmp_path):
     assert cores_near(drive, set(range(8)), tmp_path) == [3, 2]
     assert cores_near(drive, {0, 1, 6}, tmp_path) == [6]
     assert cores_near(drive, {0, 4}, tmp_path) == [0]
+
+
+def test_drives_divide_the_cores_of_their_own_node():
+    near = {drive: range(16) if drive % 2 else range(16, 32) for drive in range(24)}
+    shares = [share_of_cores(near, drive) for drive in near]
+    assert all(shares) and sorted(cpu for share in shares for cpu in share) == [*range(32)]
+    few = dict.fromkeys(range(4), (7, 6))
+    assert [share_of_cores(few, drive) for drive in few] == [[7], [6], [7], [6]]

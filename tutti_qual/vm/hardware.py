@@ -30,7 +30,7 @@ _BURST_FACTOR = 4
 _DRIVE_MEMORY_MIB = 64  # what the kernel sets aside for the requests of one drive's queues
 # The first drives sit on the root bus. Each later one has a root port, eight of which share a slot,
 # and the firmware numbers their buses from 1.
-_SLOTS, _PORT_SLOTS = range(4, 0x18), range(0x1B, 0x1F)
+_SLOTS, _PORT_SLOTS = range(4, 0x18), (0x1B, 0x1C, 0x1E)
 _MOST_DRIVES = len(_SLOTS) + 8 * len(_PORT_SLOTS)
 
 # With `switches`, the first four drives are, from the GPU: on its switch, on its root complex,
