@@ -24,12 +24,13 @@ DRIVES = 4
 
 def test_every_drive_gets_its_worker_at_once(tmp_path):
     targets = [{"bdf": f"ffff:{bus:02x}:00.0"} for bus in range(DRIVES)]
-    host = {"ssh": "server", "targets": targets, "vars": {"folder": str(tmp_path)}}
-    write(tmp_path, "lab.yaml", json.dumps({"hosts": {"server": host}}))
+    host = {"ssh": "rack", "targets": targets, "vars": {"folder": str(tmp_path)}}
+    write(tmp_path, "lab.yaml", json.dumps({"hosts": {"rack": host}}))
     write(tmp_path, "test_sample.py", SAMPLE)
+    write(tmp_path, "id", "#!/bin/sh\necho 0").chmod(0o755)  # so no sudo is needed
     with Sshd(tmp_path, "MaxStartups 2") as sshd:
-        sshd.add_host("server")
-        words = "--inventory=lab.yaml", "--host=server", f"--ssh-config={sshd.config}"
+        sshd.add_host("rack", f"{tmp_path}:/usr/bin:/bin")
+        words = "--inventory=lab.yaml", "--host=rack", f"--ssh-config={sshd.config}"
         run = qualify(tmp_path, "test_sample.py", *words)
-    met = [test for test in run.host("server")["tests"] if "test_meets" in test["id"]]
+    met = [test for test in run.host("rack")["tests"] if "test_meets" in test["id"]]
     assert [test["outcome"] for test in met] == ["passed"] * DRIVES
