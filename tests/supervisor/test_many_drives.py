@@ -53,12 +53,13 @@ def simulate(folder, drives, tests, *words):
 
 def test_all_drives_soak_at_once_and_none_starves_of_the_host(tmp_path):
     tests = """
+    def test_sweep(drives): time.sleep(0.1)
     @pytest.mark.soak
     def test_soak(site): meet(site, "soaking")
-    @pytest.mark.parametrize("mode", "rw")
-    def test_sweep(drives, mode): time.sleep(0.1)
+    @pytest.mark.steady
+    def test_steady(site): meet(site, "settling")
     """
-    run, outcomes = simulate(tmp_path, 9, tests)
+    run, outcomes = simulate(tmp_path, 9, tests, "--steady=1")
     assert outcomes == [["passed"] * 3] * 9
     assert run.status == 0
 

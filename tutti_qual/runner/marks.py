@@ -58,6 +58,10 @@ def needs_host_alone(item: pytest.Item) -> bool:
     return has(item, "module_wide") or "drives" in getattr(item, "fixturenames", ())
 
 
+def may_last_hours(item: pytest.Item) -> bool:
+    return has(item, "soak") or has(item, "steady")
+
+
 def uses_hardware(item: pytest.Item) -> bool:
     return needs_target(item) or has(item, "gpu")
 

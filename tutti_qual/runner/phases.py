@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from tutti_qual.runner.marks import has, needs_host_alone, subject_of
+from tutti_qual.runner.marks import has, may_last_hours, needs_host_alone, subject_of
 from tutti_qual.runner.plan import Plan, Step
 
 
@@ -34,7 +34,7 @@ def _runs_beside_others(step: Step) -> bool:
     item = step.item
     if needs_host_alone(item) or has(item, "hazard"):
         return False
-    if has(item, "soak"):
+    if may_last_hours(item):
         return True  # hours on each drive in turn would be days
     # Company would lower a figure, take turns on the GPU, and hide what the module leaks.
     shares_gpu = has(item, "gpu") and has(item, "destructive")
