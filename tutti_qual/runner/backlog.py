@@ -128,7 +128,8 @@ class Backlog:
         elif name == "tutti_collected":
             self._drop_all_but(set(data["ids"]))
         elif name == "tutti_progress":
-            self._context.say(data["text"])
+            whose = str(self.target.bdf) if self.target else ""
+            self._context.say(data["text"] if whose in data["text"] else f"{whose} {data['text']}")
         elif name == "collectreport":
             self._errors.append(self._report(data).longreprtext)
         elif name == "internal_error":
