@@ -98,16 +98,17 @@ def test_a_crash_stops_the_writes_of_workers_that_are_under_way(tmp_path):
     assert outcomes == [["failed", "not_run"], ["passed", "not_run"]]
 
 
-def test_a_refused_drive_does_not_join_halfway_up_the_ladder(tmp_path):
+def test_a_refused_or_corrupt_drive_is_neither_resumed_nor_borrowed(tmp_path):
     tests = """
     @pytest.fixture
     def guarded(site):
         if is_drive(site, 1):
             raise session.guard.RefusalError(site.target.bdf, "it is mounted")
     @pytest.mark.ladder
-    def test_rung(guarded): pass
-    def test_sweep(drives, site): assert site.unfit == (site.host.targets[1].bdf,)
+    @pytest.mark.category("data corruption")
+    def test_rung(guarded, site): assert not is_drive(site, 2)
+    def test_sweep(drives, site): assert site.unfit == tuple(x.bdf for x in site.host.targets[1:])
     """
-    run, outcomes = simulate(tmp_path, 2, tests)
-    assert outcomes == [["passed", "passed"], ["not_run", "not_run"]]
+    run, outcomes = simulate(tmp_path, 3, tests)
+    assert outcomes == [["passed", "passed"], ["not_run", "not_run"], ["failed", "not_run"]]
     assert "it is mounted" in run.tests(target="ffff:01:00.0")["test_sweep"]["reason"]

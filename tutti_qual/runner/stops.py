@@ -26,7 +26,8 @@ class Stop(NamedTuple):
 
     @property
     def ends_writes(self) -> bool:
-        return not (self.subject or self.spares) and self.above < list(SUITES).index("destructive")
+        of_drive = not self.subject and self.spares != "stock"
+        return of_drive and self.above < list(SUITES).index("destructive")
 
 
 RELAYED: list[Stop] = []  # in a worker: what other workers have met since it began
