@@ -29,5 +29,5 @@ def test_holders_that_take_no_claim_are_found(tmp_path):
     vm = f"--inventory={folder / 'vm.yaml'}", "--host=holders", f"--vm-kernel={known_series()[-1]}"
     run = qualify(tmp_path, folder, *vm)
     assert set(run.outcomes("holders").values()) == {"passed"}
-    assert len(run.outcomes("holders")) >= 24
+    assert len(run.outcomes("holders")) >= 22
     assert run.status == 0

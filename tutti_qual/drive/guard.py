@@ -23,11 +23,12 @@ from tutti_qual.host.drives import (
     nvme_functions,
 )
 from tutti_qual.host.usage import Use
+from tutti_qual.host.use import UNNAMED
 from tutti_qual.inventory.model import Target
 
 _GLANCE_SECONDS, _PROBE_SECONDS = 2, 10
 _LISTEN_SECONDS = 0.02
-_FLEETING = (usage.OPEN, "claimed", "active", usage.UNKNOWN)
+_FLEETING = (usage.OPEN, "claimed", UNNAMED, usage.UNKNOWN)
 # These open every new disk for a moment, and the last three may be a killed run's.
 _PROBERS = ("udev", "blkid", "smartd", "udisksd", "multipath", "wipefs", "mkfs.ext4", "mount)")
 
@@ -99,10 +100,8 @@ def lasting(look: Callable[[], list[Use]]) -> list[Use]:
         found[:] = look()
         if not found or any(use.kind not in _FLEETING for use in found):
             return True
-        # A prober that comes or goes in mid-look leaves a sign with no name, so the wait restarts.
-        now = time.monotonic()
-        first_look = math.inf if any(map(_is_prober, found)) else min(first_look, now)
-        return now > first_look + _GLANCE_SECONDS
+        first_look = min(first_look, time.monotonic())
+        return time.monotonic() > first_look + _GLANCE_SECONDS and not any(map(_is_prober, found))
 
     with contextlib.suppress(DeadlineError):
         wait_until(settled, _PROBE_SECONDS, "programs to finish probing the disk")
@@ -110,6 +109,8 @@ def lasting(look: Callable[[], list[Use]]) -> list[Use]:
 
 
 def _is_prober(use: Use) -> bool:
+    if use.kind == UNNAMED:  # it may be one that came in mid-look, or a ring that is being freed
+        return True
     return use.kind == usage.OPEN and any(name in use.detail for name in _PROBERS)
 
 
@@ -159,7 +160,7 @@ def _traffic(bdf: Bdf) -> list[Use]:
     if (before.host_reads, before.host_writes) == (after.host_reads, after.host_writes):
         return []
     cure = "Stop the program that sends them, here or on a host at the drive's other port"
-    return [Use("active", str(bdf), "is serving reads or writes", cure)]
+    return [Use(UNNAMED, str(bdf), "is serving reads or writes", cure)]
 
 
 def _look(bdf: Bdf) -> list[Use]:

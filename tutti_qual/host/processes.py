@@ -24,7 +24,7 @@ _KTHREADD = 2
 _KCMP = {"x86_64": 312, "aarch64": 272}.get(os.uname().machine)
 _KCMP_FILES = 2
 # A mapping that is shared, or of something in /dev. The rest are programs and their libraries.
-_MAPPING = re.compile(rb"\n0*([\da-f]+)-0*([\da-f]+) ...(?:s|p [^/\n]*/dev/)")
+_MAPPING = re.compile(rb"\n0*(\w+)-0*(\w+) ...(?:s|p(?=[^/\n]*/dev/)) \w+ (\S+ \d+)")
 _REGISTERED = re.compile(r"^UserFiles:\t(\d+)\n((?: *\d+: .*\n)*)", re.MULTILINE)
 _RING_TRIES = 5
 _libc = ctypes.CDLL(None)
@@ -138,8 +138,8 @@ def _held(folder: str) -> tuple[set[DeviceId | None], list[str]]:
                     registered += _registered(f"{folder}/fdinfo/{fd}")
     # A mapping keeps its device open after the descriptor is closed.
     with open(f"{folder}/maps", "rb", buffering=0) as maps:
-        for span in _MAPPING.findall(b"\n" + maps.read()):
-            held.add(identify(folder.encode() + b"/map_files/%s-%s" % span))
+        spans = {inode: (start, end) for start, end, inode in _MAPPING.findall(b"\n" + maps.read())}
+    held |= {identify(folder.encode() + b"/map_files/%s-%s" % span) for span in spans.values()}
     return held, registered
 
 

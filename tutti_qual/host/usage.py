@@ -26,7 +26,7 @@ from tutti_qual.host.drives import (
 )
 from tutti_qual.host.kernel_users import kernel_uses
 from tutti_qual.host.page_cache import is_open_elsewhere
-from tutti_qual.host.use import AS_ROOT
+from tutti_qual.host.use import AS_ROOT, UNNAMED
 from tutti_qual.host.use import MOUNTED as MOUNTED
 from tutti_qual.host.use import OPEN as OPEN
 from tutti_qual.host.use import UNKNOWN as UNKNOWN
@@ -206,7 +206,7 @@ def _unnamed(drive: Drive) -> Iterator[Use]:
             suspects = ", ".join(str(processes.Holder(disk.name, pid)) for pid in waiting)
             detail += f"; descriptors are waiting for {suspects}"
         yield Use(
-            OPEN, disk.name, detail, "Stop the export or program that was given it, or reboot"
+            UNNAMED, disk.name, detail, "Stop the export or program that was given it, or reboot"
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 UNKNOWN = "unknown"
 OPEN = "open"
 MOUNTED = "mounted"
+UNNAMED = "unnamed"  # the drive is in use, and nothing shows by whom
 AS_ROOT = "Run this as root, outside any container"
 
 

@@ -43,7 +43,7 @@ class Rig(NamedTuple):
                 return False
             return True
 
-        wait_until(accepted, SECONDS, "the drive to be accepted again")
+        wait_until(accepted, 60, "the drive to be accepted again")
 
 
 @pytest.fixture(scope="session")
@@ -69,6 +69,6 @@ def _rig(site):
 @pytest.fixture
 def rig(_rig, monkeypatch):
     """Each test must leave the drive idle, which shows that its cure works."""
-    monkeypatch.setattr(guard, "_GLANCE_SECONDS", 0)
+    monkeypatch.setattr(guard, "_PROBE_SECONDS", 0)
     yield _rig
     _rig.await_accepted()

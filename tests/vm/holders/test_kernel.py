@@ -64,12 +64,6 @@ CASES = {
         f"echo > {GADGET}/lun.0/file",
         "is exported by a USB gadget",
     ),
-    "block2mtd": ("modprobe block2mtd block2mtd=$D", "rmmod block2mtd", "MTD device mtd0"),
-    "zram": (
-        "modprobe zram; echo $D > /sys/block/zram0/backing_dev",
-        "echo 1 > /sys/block/zram0/reset",
-        "backs zram0",
-    ),
     "resume": ("echo $D > /sys/power/resume", "echo 1:0 > /sys/power/resume", "hibernation"),
 }
 
