@@ -16,8 +16,11 @@ if TYPE_CHECKING:
 PACE_CHECK = "accesses::snvme_keeps_up_with_the_stock_driver"
 LEAST_SHARE = 0.7
 LEAST_SHARE_EMULATED = 0.2  # the two are measured minutes apart, under a load that changes
-_SHOWN = re.compile(r".*peak_bandwidth|rand\w+\.4k\.(qd32\.q1\.iops|qd1\.q1\.latency_p99)")
+_SHOWN = re.compile(
+    r".*peak_bandwidth|steady.*iops|rand\w+\.4k\.(qd32\.q1\.iops|qd1\.q1\.latency_p99)"
+)
 _STOCK = re.compile(r"\[stock\]$|(?<=\[)stock-|-stock(?=[]-])")
+_OF_STOCK = re.compile(rf"(steady\.|shortened\.|burst\.)?{SOURCES['stock']}\.(.*)")
 _WRONG = ("failed", "waived")
 _DRIVE = "That is the drive or its slot."
 
@@ -130,9 +133,11 @@ def _figures(host: "HostRecord", target: str) -> "Iterator[tuple[str, Measuremen
     """Each that was measured both ways: its name, then through stock and through snvme."""
     named = {each.name: each for each in host.measurements if each.target == target}
     for full, stock in named.items():
-        source, _, name = full.partition(".")
-        if source == SOURCES["stock"] and (snvme := named.get(f"{SOURCES['snvme']}.{name}")):
-            yield name, stock, snvme
+        if not (parts := _OF_STOCK.fullmatch(full)):
+            continue
+        kind, name = parts.groups("")
+        if snvme := named.get(f"{kind}{SOURCES['snvme']}.{name}"):
+            yield kind + name, stock, snvme
 
 
 def pace(host: "HostRecord", target: str) -> tuple[str, str, str] | None:

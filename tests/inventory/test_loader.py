@@ -198,6 +198,7 @@ def test_relative_paths_start_at_the_file(load, tmp_path):
         (host("vm: {drives: [{block_size: 520}]}"), 4, "power of two"),
         (host("vm: {drives: [{protection: 1, metadata: 4}]}"), 4, "Set metadata to 8"),
         (host("vm: {drives: [{extended: true}]}"), 4, "Set metadata."),
+        (host("vm: {drives: [{throttle_swing_seconds: 2}]}"), 4, "throttle_iops. Give that"),
         (host("vm: {drives: [{nsid: 256, namespaces: 2}]}"), 4, "Lower nsid"),
         (host("module: {params: {a: 1 b=2}}"), 4, "one value"),
         (host("module: {params: {a=1}}"), 4, "no parameter name"),

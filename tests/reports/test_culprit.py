@@ -81,6 +81,12 @@ def test_a_slow_drive_does_not_answer_for_a_module_that_corrupts_data():
     assert (sides.wrong, sides.slow) == ("module", "drive")
 
 
+def test_a_steady_figure_that_is_as_low_through_the_stock_driver_blames_the_drive():
+    figures = [replace(each, name=f"steady.{each.name}") for each in peaks(4900, 4500, 5000)]
+    (sides,) = culprit.side_by_side(host([SNVME], figures, category=LIMIT_MISSED))
+    assert sides.slow == "drive"
+
+
 def test_snvme_must_keep_up_with_the_stock_driver():
     assert culprit.pace(host(), A) is None
     assert culprit.pace(host(figures=peaks(6000, 4300)), A)[0] == "passed"

@@ -98,12 +98,15 @@ def plan_host(site: Site, items: Sequence[pytest.Item], base: Path) -> Plan:
     return plan
 
 
-def _order(item: pytest.Item) -> tuple[int, bool, bool, bool, int, bool]:
+def _order(item: pytest.Item) -> tuple[int, bool, bool, bool, float, bool]:
     """By rung. In one: what needs no module, the ladder that all stand on, then by subject."""
     subject, ladder = subject_of(item), has(item, "ladder")
     common = ladder and subject != "gpu"
-    place = 0 if common else SUBJECTS.index(subject)
-    return rung(item), has(item, "recheck"), not has(item, "stock"), not common, place, not ladder
+    place: float = 0 if common else SUBJECTS.index(subject)
+    early = has(item, "stock")
+    if has(item, "steady"):  # a drive is slow for a while afterwards, so all else is measured first
+        early, place = False, SUBJECTS.index("module") - 0.5
+    return rung(item), has(item, "recheck"), not early, not common, place, not ladder
 
 
 def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
