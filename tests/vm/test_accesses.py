@@ -40,4 +40,5 @@ def test_the_culprit_is_named(tmp_path, drive, fault, culprit, subjects):
     (sides,) = done.host("vm")["accesses"]
     assert (done.status, sides["wrong"], done.host("vm")["subjects"]) == (1, culprit, subjects)
     assert sides["tests"][0][1:] == ["failed" if culprit == "drive" else "passed", "failed"]
+    assert (drive in done.host("vm")["archives"]) == (culprit == "drive")
     assert f"{drive}: {sides['conclusion']}" in done.output
