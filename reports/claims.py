@@ -15,6 +15,7 @@ class Claim:
     says: str
     also: str = ""
     seconds: float = 0
+    every_access: bool = False
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,11 @@ def _is_evidence(result: "Result") -> bool:
     return result.outcome in _WRONG and result.suite == "destructive" and unplaced
 
 
+def _is_own_report(result: "Result") -> bool:
+    ailing = result.id.startswith("health::") and result.outcome in _WRONG
+    return ailing or "drive" in result.blames
+
+
 def _sides(host: "HostRecord", target: str, results: "dict[str, Result]") -> Sides:
     own = [x for x in results.values() if x.via == "stock" and x.subject == "drive"]
     pairs = [(x, y) for x in own if (y := results.get(through_snvme(x.id), x)) is not x]
@@ -87,7 +92,7 @@ def _sides(host: "HostRecord", target: str, results: "dict[str, Result]") -> Sid
             slow, how_slow = "drive", f"{name} misses its limit through both accesses. {_DRIVE}"
     if not slow and PACE_CHECK in results and results[PACE_CHECK].outcome in _WRONG:
         slow, how_slow = "module", "It is slow only through snvme. That is the module."
-    if "module" in (wrong, slow) and any("drive" in each.blames for each in results.values()):
+    if "module" in (wrong, slow) and any(map(_is_own_report, results.values())):
         wrong, slow = (each.replace("module", "") for each in (wrong, slow))
         how, how_slow = "The drive or its link reported errors, which clouds the comparison.", ""
     if not (how or how_slow):

@@ -111,6 +111,9 @@ def _gap(host: "HostRecord", claim: Claim, bearing: Sequence["Result"]) -> str:
             return f"tested for less than {claim.seconds:g} s{where}"
         stood_in = any(_is_at(each, bare[0]) for each in ran)
         return f"tested only with a stand-in{where}" if stood_in else f"not tested{where}"
+    ways = {each.via for each in enough} - {""}
+    if claim.every_access and ways and (lacking := set(host.hardware.via) - ways):
+        return f"not tested via {min(lacking)}"
     left_out = sum(claim.name in claims for claims in host.left_out.values())
     return f"{counted(left_out, 'test')} left out" if left_out and (places or ran) else ""
 

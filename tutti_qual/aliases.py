@@ -24,6 +24,7 @@ ALIASES = {
     "suites.destructive.performance.rig": "access.snvme",
     "suites.destructive.scratch": "access.spans",
     "access.snvme:EMULATED_NAP": "access.timed:EMULATED_NAP",
+    "access.snvme:MAX_THREADS": "access.timed:MAX_THREADS",
     "access.snvme:Rig": "access.snvme:SnvmeTimedIo",
     "access.snvme:measure": "access.timed:measure",
     "drive.host:SharedHost.floor": "drive.host:SharedHost.lock",

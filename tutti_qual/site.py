@@ -1,6 +1,7 @@
 """What the tests on one worker are told about where they run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tutti_native.pci import Bdf
@@ -37,3 +38,5 @@ class Site:
     round_seconds: float = 0  # of a test of steady state
     together: tuple[Bdf, ...] = ()  # the targets that may be under test at the same time
     unfit: tuple[Bdf, ...] = ()  # those that a failure or a dead worker has closed to writes
+    # By drive and stage, the pages that this run's earlier workers read. See HealthWatch.
+    earlier_logs: Mapping[str, Mapping[str, Mapping[str, bytes]]] = field(default_factory=dict)

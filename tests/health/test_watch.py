@@ -65,6 +65,28 @@ def test_a_drive_that_got_worse_fails(model, watch, record, harm, says):
     assert says in result["reason"] and set(record.evidence[str(BDF)]) == {"before", "after"}
 
 
+def next_worker(record):
+    return health_watch.HealthWatch(BDF, record, record.evidence[str(BDF)])
+
+
+def test_an_allowance_is_for_the_whole_run_whichever_workers_share_it(model, watch, record):
+    watch.start()
+    for spare in (96, 95):
+        model.set(SMART, available_spare=spare)
+        next_worker(record).check()
+    assert [each["outcome"] for each in record.results] == ["passed", "failed"]
+
+
+def test_what_happens_between_two_workers_is_judged(model, watch, record):
+    watch.start()
+    watch.check()
+    model.set(SMART, media_errors=1)
+    later = next_worker(record)
+    later.start()
+    with pytest.raises(MediaError):
+        later.check()
+
+
 @pytest.mark.parametrize(
     "harm", [lambda x: x.set(SMART, media_errors=4), lambda x: x.log_error(0x4281)]
 )

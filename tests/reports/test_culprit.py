@@ -76,6 +76,12 @@ def test_the_module_is_not_blamed_where_the_stock_test_did_not_run():
     assert record.subjects["drive"] == "fail"
 
 
+def test_the_module_is_not_blamed_on_a_drive_whose_own_logs_got_worse():
+    record = host([SNVME])
+    record.results["health::x", A] = Result("health::x", A, "", "failed", subject="drive")
+    assert culprit.side_by_side(record)[0].wrong == ""
+
+
 def test_a_slow_drive_does_not_answer_for_a_module_that_corrupts_data():
     (sides,) = culprit.side_by_side(host([SNVME], peaks(4900, 4500, 5000)))
     assert (sides.wrong, sides.slow) == ("module", "drive")

@@ -64,6 +64,13 @@ def test_an_unmet_level_says_what_is_missing_and_what_to_run(host, level, gap, o
     assert not found.met and gap in found.missing[0] and option in found.command
 
 
+def test_each_access_of_the_host_must_have_moved_data():
+    host = rack("drive-data", replace(RACK, via=("stock",)), via="stock")
+    assert "via stock only" in str(standing(host, "accept"))
+    host.hardware |= Hardware(via=("snvme",))
+    assert "not tested via snvme" in str(standing(host, "accept"))
+
+
 def test_the_hosts_own_disk_is_read_and_need_not_be_written():
     host = rack(hardware=replace(RACK, scratch=(A,), busy=(B,)))
     assert str(standing(host, "accept")).endswith("1 in use and only read")

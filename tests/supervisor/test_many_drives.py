@@ -64,6 +64,20 @@ def test_all_drives_soak_at_once_and_none_starves_of_the_host(tmp_path):
     assert run.status == 0
 
 
+def test_a_later_worker_is_given_the_first_and_the_latest_logs_of_its_drive(tmp_path):
+    tests = """
+    def keep(site, record, data):
+        for stage in ("before", "after"):
+            record.keep(site.target.bdf, stage, {"log-02h": data, "kernel.log": b""})
+    def test_first(site, record): keep(site, record, b"1")
+    def test_alone(drives, site, record): keep(site, record, b"2")
+    def test_last(site):
+        logs = site.earlier_logs[str(site.target.bdf)]
+        assert logs == {"before": {"log-02h": b"1"}, "after": {"log-02h": b"2"}}
+    """
+    assert simulate(tmp_path, 2, tests)[1] == [["passed"] * 3] * 2
+
+
 def test_a_dead_or_stuck_worker_costs_only_its_own_tests(tmp_path):
     tests = """
     def test_alone(drives, site, drive_session):

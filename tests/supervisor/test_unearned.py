@@ -234,3 +234,17 @@ def test_under_nohup_a_hangup_changes_nothing(tmp_path):
     child.send_signal(signal.SIGHUP)
     (tmp_path / "enough").touch()
     assert finish(child, tmp_path).status == 0
+
+
+def test_a_lighter_run_does_not_clear_what_a_drive_lost(tmp_path):
+    sample = """
+    import os
+    def test_a(record):
+        outcome = "failed" if os.path.exists("worse") else "passed"
+        record.result("health::x", outcome, subject="drive", only_updates=outcome == "passed")
+    """
+    write(tmp_path, "test_sample.py", sample)
+    (tmp_path / "worse").touch()
+    assert qualify(tmp_path, "test_sample.py").status == 1
+    (tmp_path / "worse").unlink()
+    assert qualify(tmp_path, "test_sample.py", "-k", "test_a").outcomes()["x"] == "failed"

@@ -1,7 +1,7 @@
 """All that a controller says of itself at one moment, and what it would not say."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -74,6 +74,14 @@ class Snapshot:
             self.absent.add(kind)
         else:
             self.pages[kind] = page
+
+    @classmethod
+    def of_files(cls, files: Mapping[str, bytes]) -> "Snapshot":
+        """The pages among what `files` gave."""
+        reasons = json.loads(files.get(MISSING_FILE, b"{}"))
+        raw = {kind: files.get(f"{name_of(kind)}.bin") for kind in PAGES}
+        absent = {kind for kind in PAGES if reasons.get(name_of(kind)) == ABSENT}
+        return cls({kind: kind.of(data) for kind, data in raw.items() if data}, absent)
 
     def files(self) -> dict[str, bytes]:
         missing = {**dict.fromkeys(self.absent, ABSENT), **self.unread}

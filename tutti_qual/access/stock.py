@@ -1,6 +1,7 @@
 """The drive left with the kernel's own driver, and reached through io_uring or Linux AIO."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from tutti_native.errors import SetupError
 from tutti_native.nvme.metrics import Shape
@@ -74,6 +75,11 @@ class StockAccess(DriveAccess):
         name = disk.name.replace("nvme", "ng")
         plain = not self.controller().namespace(disk.nsid or 1).metadata_size
         return f"/dev/{name}" if plain and name in (x.name for x in drive.characters) else ""
+
+    def has_other_paths(self) -> bool:
+        """Whether the disk is a multipath head with a choice of controllers."""
+        subsystem, _, namespace = self.drive.hold().name.rpartition("n")
+        return len(list(Path("/sys/block").glob(f"{subsystem}c*n{namespace}"))) > 1
 
     def engine(self) -> Engine:
         with self.queues(0) as queues:

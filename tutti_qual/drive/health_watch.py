@@ -1,7 +1,10 @@
 """A drive's logs before and after its tests, and the verdict on the difference."""
 
+from collections.abc import Mapping
+
 from tutti_native.errors import LIMIT_MISSED, SetupError
 from tutti_native.nvme.logs import SelfTestLog, Smart
+from tutti_native.nvme.ocp import ExtendedHealth
 from tutti_native.nvme.snapshot import Snapshot
 from tutti_native.pci import Bdf
 from tutti_qual.drive import self_test
@@ -11,14 +14,20 @@ from tutti_qual.drive.health import Controller, MediaError
 from tutti_qual.recorder import NEXT_PART, Recorder
 
 RESULT = "health::unchanged_by_the_tests"
+_COUNTERS = (Smart, ExtendedHealth)
+
+Stages = Mapping[str, Mapping[str, bytes]]
 
 
 class HealthWatch:
-    def __init__(self, bdf: Bdf, record: Recorder) -> None:
+    def __init__(self, bdf: Bdf, record: Recorder, earlier: Stages | None = None) -> None:
+        """`earlier` has what other workers of this run kept of the drive `before` and `after`."""
         self.bdf, self._record = bdf, record
         self.provoked = False  # since the last check, a test may have sent bad commands
         self.failed = False
-        self._last: Snapshot | None = None
+        kept = {stage: Snapshot.of_files(files) for stage, files in (earlier or {}).items()}
+        self._first = kept.get("before")
+        self._last = kept.get("after", self._first)
 
     def look(self, stage: str = "") -> Snapshot:
         """With a stage, the pages are also kept for the vendor's archive."""
@@ -51,6 +60,10 @@ class HealthWatch:
             return
         before, after = self._last, self.look("after")
         ageing = Ageing(before, after, self.provoked)
+        self._first = self._first or before
+        # An allowance is for the whole run, however often the drive is looked at.
+        first = Snapshot({type(x): x for x in self._first.pages.values() if type(x) in _COUNTERS})
+        ageing.problems = ageing.problems or Ageing(first, after).problems
         # A page that could not be read this time is compared at the next.
         self._last = Snapshot(before.pages | after.pages, after.absent - before.pages.keys())
         self.provoked = False

@@ -56,7 +56,8 @@ class DriveSession:
             stack.pop_all()
         self.module = LoadedModule(self.host, self._rules)
         self.completions = CompletionProbe(site.shadow_doorbells_hidden)
-        self.health = HealthWatch(self.target.bdf, record)
+        self._watches: dict[Bdf, HealthWatch] = {}
+        self.health = self._health_of(self.target.bdf)
         self._drive: GuardedDrive | None = None
         self._borrowed: list[tuple[Claim, GuardedDrive]] = []
         self._failures: dict[str, QualError] = {}
@@ -226,13 +227,17 @@ class DriveSession:
             self.reserve_huge_pages(_BORROWED_HUGE_PAGES * len(self._borrowed))
         return [self.drive, *(drive for _, drive in self._borrowed)][:count]
 
+    def _health_of(self, bdf: Bdf) -> HealthWatch:
+        watch = HealthWatch(bdf, self._record, self.site.earlier_logs.get(str(bdf)))
+        return self._watches.setdefault(bdf, watch)
+
     def _borrow_one(self, target: Target) -> None:
         claim = Claim(target.bdf, self._rules, self._purpose, borrow=True)
         try:
             if is_stale(claim.journal):
                 claim.forget_superseded()
                 restore(claim, self.host)
-            health = HealthWatch(target.bdf, self._record)
+            health = self._health_of(target.bdf)
             health.provoked = self.health.provoked
             drive = GuardedDrive(target, claim, self.host, self.site, health)
             self._borrowed.append((claim, drive))

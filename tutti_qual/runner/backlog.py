@@ -34,6 +34,7 @@ class Context:
     setup: UserSetup = field(default_factory=UserSetup)
     warn: Callable[[dict[str, Any]], None] = lambda event: None
     at_work: set[Connection] = field(default_factory=set)
+    logs: dict[str, dict[str, dict[str, bytes]]] = field(default_factory=dict)  # as in Site
 
 
 class Backlog:
@@ -58,8 +59,9 @@ class Backlog:
         self._context.at_work.add(connection)
         self._running, self._previous = False, None
         config = self._context.config
+        site = replace(self._context.site, earlier_logs=self._context.logs.copy())
         job = Job(
-            replace(self._context.site, target=self.target, together=together, unfit=unfit),
+            replace(site, target=self.target, together=together, unfit=unfit),
             tuple(step.id for step in self.pending),
             config.invocation_params.dir.resolve(),
             config.option.timeout or TEST_SECONDS,
@@ -113,6 +115,15 @@ class Backlog:
         for connection in tuple(self._context.at_work) if stop.whole_host else ():
             connection.relay(stop)
 
+    def _keep_logs(self, evidence: dict[str, dict[str, dict[str, bytes]]]) -> None:
+        """A drive's first and latest pages. Each guest has drives of its own, so needs none."""
+        logs = self._context.logs
+        for drive, stages in () if self._context.site.in_vm else evidence.items():
+            for stage in ("before", "after"):
+                pages = {k: v for k, v in stages.get(stage, {}).items() if _is_a_page(k)}
+                if pages and not (stage == "before" and stage in logs.get(drive, ())):
+                    logs[drive] = {**logs.get(drive, {}), stage: pages}
+
     def _handle(self, name: str, data: dict[str, Any]) -> None:
         if name == "logstart":
             self._running, self._reports = True, []
@@ -123,6 +134,7 @@ class Backlog:
             self._running = False
             if stop := data["stop"] and Stop(*data["stop"]):
                 self._keep(stop)
+            self._keep_logs(data["extras"].get("evidence", {}))
             self._previous = self.pending.pop(0), fold(self._reports, data["extras"])
             self._context.settle(*self._previous)
         elif name == "tutti_collected":
@@ -175,6 +187,10 @@ class Backlog:
             attachments={name: text for name, text in death.logs.items() if text.strip()},
         )
         self._context.settle(step, crashed)
+
+
+def _is_a_page(name: str) -> bool:
+    return name.startswith(("identify-controller", "log-", "missing."))
 
 
 def _stuck(stacks: str) -> Death:

@@ -130,7 +130,9 @@ class Ledger:
         for each in extras.get("results", ()):
             fields = dict(each)
             only_updates, extra = fields.pop("only_updates"), Result(**fields, suite="")
-            if not only_updates or extra.key in self.report.record.results:
+            # What a drive lost under one load is not made good by a lighter one.
+            may_clear = extra.subject != "drive" or self._is_repeat
+            if not only_updates or (may_clear and extra.key in self.report.record.results):
                 self._settle_extra(extra)
         for note in extras.get("notes", ()):
             self.report.note(note)
