@@ -4,6 +4,7 @@
 #include <linux/fs.h>
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/nvme_ioctl.h>
 #include <linux/pci.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -104,6 +105,9 @@ static int privileged_ioctl(struct snvme_file *file, unsigned int cmd, void __us
 		return snvme_map_ioctl(file, arg, cmd == NVM_MAP_DEVICE_MEMORY);
 	case NVM_RAW_ADMIN_CMD:
 		return snvme_raw_admin(file, arg);
+	case NVME_IOCTL_ADMIN_CMD:
+	case NVME_IOCTL_ADMIN64_CMD:
+		return snvme_file_admin(file, cmd, arg);
 	case NVM_CREATE_QUEUE_GROUP:
 		return snvme_group_create(file, arg);
 	case NVM_ADD_USER_QUEUE:

@@ -135,8 +135,8 @@ static int send_with_ring(struct snvme_ctrl *ctrl, struct nvme_command *cmd, u64
 	return snvme_admin(ctrl, cmd, result);
 }
 
-static int send(struct snvme_ctrl *ctrl, const struct nvme_passthru_cmd *request, void *data,
-		u64 *result)
+static int send(struct snvme_ctrl *ctrl, struct snvme_file *file,
+		const struct nvme_passthru_cmd *request, void *data, u64 *result)
 {
 	struct nvme_command cmd = { .common = {
 		.opcode = request->opcode,
@@ -151,11 +151,11 @@ static int send(struct snvme_ctrl *ctrl, const struct nvme_passthru_cmd *request
 	} };
 	int status;
 
-	if (!is_allowed(ctrl, NULL, &cmd))
-		return -EPERM;
 	mutex_lock(&ctrl->function->lock);
 	if (snvme_ctrl_live(ctrl->function) != ctrl)
 		status = -ENODEV;
+	else if (!is_allowed(ctrl, file, &cmd))
+		status = -EPERM;
 	else if (creates_queue(&cmd))
 		status = send_with_ring(ctrl, &cmd, result);
 	else if (request->data_len)
@@ -166,8 +166,23 @@ static int send(struct snvme_ctrl *ctrl, const struct nvme_passthru_cmd *request
 	return status;
 }
 
+/* The two ioctls' structures differ only in their results, which come last. */
+static_assert(offsetof(struct nvme_passthru_cmd, timeout_ms) ==
+	      offsetof(struct nvme_passthru_cmd64, timeout_ms));
+
+static int put_result(unsigned int cmd, void __user *arg, u64 result)
+{
+	struct nvme_passthru_cmd64 __user *wide = arg;
+	struct nvme_passthru_cmd __user *narrow = arg;
+
+	if (cmd == NVME_IOCTL_ADMIN64_CMD)
+		return put_user(result, &wide->result);
+	return put_user(lower_32_bits(result), &narrow->result);
+}
+
 /* As with the stock driver, a positive result is the NVMe status. */
-static int admin_ioctl(struct snvme_ctrl *ctrl, struct nvme_passthru_cmd __user *arg)
+static int admin_ioctl(struct snvme_ctrl *ctrl, struct snvme_file *file, unsigned int cmd,
+		       void __user *arg)
 {
 	struct nvme_passthru_cmd request;
 	u64 result = 0;
@@ -181,22 +196,40 @@ static int admin_ioctl(struct snvme_ctrl *ctrl, struct nvme_passthru_cmd __user 
 	data = vmemdup_user(u64_to_user_ptr(request.addr), request.data_len);
 	if (IS_ERR(data))
 		return PTR_ERR(data);
-	status = send(ctrl, &request, data, &result);
+	status = send(ctrl, file, &request, data, &result);
 	/* An odd opcode sends its data to the controller. */
 	if (!status && !(request.opcode & 1) &&
 	    copy_to_user(u64_to_user_ptr(request.addr), data, request.data_len))
 		status = -EFAULT;
 	kvfree(data);
-	if (status >= 0 && put_user(lower_32_bits(result), &arg->result))
+	if (status >= 0 && put_result(cmd, arg, result))
 		status = -EFAULT;
+	return status;
+}
+
+/* Linux's admin ioctls on /dev/ssnvme<N>, under the rules of NVM_RAW_ADMIN_CMD. */
+int snvme_file_admin(struct snvme_file *file, unsigned int cmd, void __user *arg)
+{
+	struct snvme_ctrl *ctrl;
+	int status;
+
+	mutex_lock(&file->function->lock);
+	ctrl = snvme_ctrl_live(file->function);
+	if (ctrl)
+		get_device(&ctrl->dev);
+	mutex_unlock(&file->function->lock);
+	if (!ctrl)
+		return -ENODEV;
+	status = admin_ioctl(ctrl, file, cmd, arg);
+	put_device(&ctrl->dev);
 	return status;
 }
 
 long snvme_nvme_ioctl(struct snvme_ctrl *ctrl, unsigned int cmd, void __user *arg)
 {
-	if (cmd != NVME_IOCTL_ADMIN_CMD && cmd != NVME_IOCTL_RESET)
+	if (cmd != NVME_IOCTL_ADMIN_CMD && cmd != NVME_IOCTL_ADMIN64_CMD && cmd != NVME_IOCTL_RESET)
 		return -ENOTTY;
 	if (!capable(CAP_SYS_ADMIN))
 		return -EACCES;
-	return cmd == NVME_IOCTL_RESET ? snvme_ctrl_reset(ctrl) : admin_ioctl(ctrl, arg);
+	return cmd == NVME_IOCTL_RESET ? snvme_ctrl_reset(ctrl) : admin_ioctl(ctrl, NULL, cmd, arg);
 }

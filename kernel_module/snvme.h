@@ -174,6 +174,7 @@ void snvme_userq_take_back(struct snvme_map *map);
 
 /* passthru.c */
 int snvme_raw_admin(struct snvme_file *file, void __user *arg);
+int snvme_file_admin(struct snvme_file *file, unsigned int cmd, void __user *arg);
 long snvme_nvme_ioctl(struct snvme_ctrl *ctrl, unsigned int cmd, void __user *arg);
 
 /* disk.c */

@@ -255,6 +255,17 @@
     destructive/conformance/test_node_lifetime.py::test_create_and_remove_need_privilege:
       'without privilege: .* saw success'
 
+- name: admin-ioctl-for-anyone
+  severity: security
+  meaning: >-
+    Any user can send admin commands. Linux's admin ioctls on the device node check no privilege,
+    and Format is one such command.
+  cures:
+    - EPERM or EACCES, from the open or the call
+  tests:
+    destructive/conformance/test_admin_ioctls.py::test_admin_ioctls_need_privilege:
+      'without privilege: .* saw success'
+
 - name: peer-maps-for-every-node
   severity: security
   meaning: >-
@@ -429,6 +440,57 @@
   tests:
     destructive/conformance/test_races.py::test_racing_unbinds_have_one_winner:
       'saw 0 and 0'
+
+- name: admin-ioctl-works-unbound
+  severity: contract
+  meaning: >-
+    An admin ioctl succeeds while snvme does not have the drive. It reaches another driver's
+    controller, or none.
+  cures:
+    - refuse it
+  tests:
+    destructive/conformance/test_admin_ioctls.py::test_admin_ioctls_are_refused_without_a_bind:
+      'while the drive has .* saw success'
+
+- name: admin-ioctl-hides-status
+  severity: contract
+  meaning: >-
+    A failed admin command looks like a success. The admin ioctl returns 0.
+  cures:
+    - return the NVMe status, as Linux does
+  tests:
+    destructive/conformance/test_admin_ioctls.py::test_admin_ioctls_return_the_status_of_a_failed_command:
+      'expected the status 0x2, saw 0\b'
+
+- name: admin-ioctl-loses-data
+  severity: contract
+  meaning: >-
+    An admin ioctl succeeds without its controller's data.
+  cures:
+    - copy the data of the node's own controller to the caller
+  tests:
+    destructive/conformance/test_admin_ioctls.py::test_admin_ioctls_bring_data_from_the_nodes_own_controller:
+      'the serial from Identify'
+
+- name: admin-ioctl-loses-result
+  severity: contract
+  meaning: >-
+    An admin ioctl's result is missing or misplaced.
+  cures:
+    - store it in the structure that the ioctl's number names
+  tests:
+    destructive/conformance/test_admin_ioctls.py::test_admin_ioctls_fill_in_the_result_and_nothing_after_it:
+      'the result of NVME_IOCTL'
+
+- name: admin-ioctl-ignores-bad-copy
+  severity: contract
+  meaning: >-
+    An admin ioctl succeeds with a bad pointer.
+  cures:
+    - EFAULT
+  tests:
+    destructive/conformance/test_admin_ioctls.py::test_admin_ioctls_refuse_a_bad_pointer:
+      '(null argument|unmapped buffer): .* saw success'
 
 - name: raw-admin-missing
   severity: contract

@@ -2,6 +2,7 @@
 /* No defects: other answers, as good as Tutti's or better, that a mended module might give. */
 #include <linux/capability.h>
 #include <linux/mm.h>
+#include <linux/nvme_ioctl.h>
 #include <linux/uaccess.h>
 
 #include "faults.h"
@@ -76,6 +77,8 @@ static bool is_served(unsigned int cmd)
 	switch (cmd) {
 	case NVM_RAW_ADMIN_CMD:
 		return !seeded("raw-admin-withdrawn");
+	case NVME_IOCTL_ADMIN_CMD:
+	case NVME_IOCTL_ADMIN64_CMD:
 	case NVM_MAP_HOST_MEMORY:
 	case NVM_MAP_DEVICE_MEMORY:
 	case NVM_UNMAP_HOST_MEMORY:

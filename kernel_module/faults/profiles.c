@@ -51,6 +51,8 @@ static const char *const tutti_accidents[] = {
 	"qids-outlive-unbind",
 	"unmap-through-any-file",
 	"slot-wraps",
+	"admin-ioctls-absent",
+	"any-format-gets-a-disk",
 	NULL
 };
 

@@ -140,6 +140,15 @@ _DIRECT = [
         ring_contiguity_unchecked="scattered_ring_is_refused_or_works[sq]",
     ),
     *_in(
+        f"{_BOUND}/test_admin_ioctls.py",
+        admin_ioctl_loses_data="admin_ioctls_bring_data_from_the_nodes_own_controller",
+        admin_ioctl_loses_result="admin_ioctls_fill_in_the_result_and_nothing_after_it",
+        admin_ioctl_hides_status="admin_ioctls_return_the_status_of_a_failed_command",
+        admin_ioctl_ignores_bad_copy="admin_ioctls_refuse_a_bad_pointer",
+        admin_ioctl_for_anyone="admin_ioctls_need_privilege",
+        admin_ioctl_works_unbound="admin_ioctls_are_refused_without_a_bind",
+    ),
+    *_in(
         f"{_BOUND}/test_bind.py",
         info_under_stock_driver="info_is_refused_under_the_stock_driver",
         bind_ignores_open_disk="bind_spares_a_disk_that_is_open_exclusively",

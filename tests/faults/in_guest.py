@@ -14,6 +14,7 @@ from tests.faults.profiles import members
 from tutti_native.snvme import Ioctl, abi
 from tutti_qual.suites.destructive.conformance.controller import sysfs_entry
 from tutti_qual.suites.destructive.conformance.probes import new_queues, queues, rings
+from tutti_qual.suites.destructive.conformance.test_admin_ioctls import CALLS
 from tutti_qual.suites.safe.conformance import ask
 from tutti_qual.suites.safe.conformance.holding import keep, memory, page
 
@@ -99,6 +100,12 @@ def test_a_group_keeps_its_qids_across_a_rebind(snvme, drive, queues, keep):
     assert current.add(1)[0].queue.qid == old.queue.qid + 1
     queues.device.destroy_group(queues.group.id)
     assert current.add(1)[0].queue.qid == old.queue.qid
+
+
+def test_the_device_node_lacks_the_admin_ioctls(snvme, bound):
+    assert [call.count_queues(bound)[0] for call in CALLS] == [ask.OK] * 2
+    snvme.set_parameter("fault", "tutti-accidents")
+    assert [call.count_queues(bound)[0] for call in CALLS] == ["EINVAL"] * 2
 
 
 def test_a_slot_wraps_and_any_file_can_unmap(snvme, drive, bound, page):

@@ -118,7 +118,8 @@ def test_every_known_defect_has_a_seeded_fault():
     known = {defect.name for defect in catalogue()}
     assert known - {fault.name for fault in FAULTS} == set()
     mended_upstream = {"vaddr-mask", "cap-after-msix"}
-    assert members("tutti-defects") == known - mended_upstream
+    in_later_calls = {name for name in known if name.startswith("admin-ioctl-")}
+    assert members("tutti-defects") == known - mended_upstream - in_later_calls
 
 
 def test_every_expected_test_is_in_the_suites():

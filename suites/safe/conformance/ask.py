@@ -10,6 +10,7 @@ from tutti_native.snvme import HOST_PAGE, Control, HostBuffer, Ioctl, MapKind, Q
 from tutti_native.snvme.raw import Node
 
 OK = "0"
+UNKNOWN_CALL = ("ENOTTY", "EINVAL", "ENOSYS", "EOPNOTSUPP", "ENOTSUP")
 
 
 class Answer(str):

@@ -16,7 +16,6 @@ pytestmark = [pytest.mark.safe, pytest.mark.once, abi_rule]
 
 CLASS = "libsnvm helper"
 SIZE_FIELD = 1 << 16
-UNKNOWN_CALL = ("ENOTTY", "EINVAL", "ENOSYS", "EOPNOTSUPP", "ENOTSUP")
 
 
 def test_nodes_share_a_major_and_a_class(node):
@@ -74,7 +73,7 @@ def test_unknown_control_number_is_enotty():
     }
     nowhere = ask.absent_function()
     answers = {case: ask.control(number, nowhere) for case, number in numbers.items()}
-    expect.all_refused(answers, "a number that is no control call", *UNKNOWN_CALL)
+    expect.all_refused(answers, "a number that is no control call", *ask.UNKNOWN_CALL)
 
 
 def test_create_of_an_existing_node_answers_with_its_number(node, control):
@@ -114,7 +113,7 @@ def test_unknown_device_number_is_einval(device, group, page):
     # Well formed, so that a module which did take this number would answer otherwise.
     other_abi = abi.add_request(group.id, [(page, page + 4096)], 3 - group.abi_version)
     answers["ADD of the other ABI"] = ask.send(device, *other_abi)
-    expect.all_refused(answers, "a number that is no device call", *UNKNOWN_CALL)
+    expect.all_refused(answers, "a number that is no device call", *ask.UNKNOWN_CALL)
 
 
 def test_null_argument_is_efault(node, device, group):
