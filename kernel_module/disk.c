@@ -108,6 +108,51 @@ static int namespace_add(struct snvme_ctrl *ctrl, u32 nsid, const struct nvme_id
 	return error;
 }
 
+/* Returns the namespace's I/O command set, or a negative errno. */
+static int command_set(struct snvme_ctrl *ctrl, u32 nsid)
+{
+	struct nvme_ns_id_desc *desc;
+	int set = NVME_CSI_NVM;
+	u8 *list;
+
+	if (!(NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI))
+		return set;
+	list = identify(ctrl, NVME_ID_CNS_NS_DESC_LIST, nsid);
+	if (IS_ERR(list))
+		return PTR_ERR(list);
+	for (size_t at = 0; at + sizeof(*desc) < NVME_IDENTIFY_DATA_SIZE;
+	     at += sizeof(*desc) + desc->nidl) {
+		desc = (void *)(list + at);
+		if (!desc->nidl)
+			break;
+		if (desc->nidt == NVME_NIDT_CSI)
+			set = list[at + sizeof(*desc)];
+	}
+	kfree(list);
+	return set;
+}
+
+/* The ABI cannot describe zones or metadata, which the controller would move to address 0. */
+static bool is_plain(struct snvme_ctrl *ctrl, u32 nsid, const struct nvme_lbaf *format)
+{
+	int set = command_set(ctrl, nsid);
+
+	if (set < 0)
+		dev_notice(&ctrl->dev, "namespace %u gets no disk: its command set is unknown\n",
+			   nsid);
+	else if (set != NVME_CSI_NVM)
+		dev_notice(&ctrl->dev, "namespace %u gets no disk: it is %s\n", nsid,
+			   set == NVME_CSI_ZNS ? "zoned" : "not a block namespace");
+	else if (format->ms || format->ds < SECTOR_SHIFT || format->ds > PAGE_SHIFT)
+		dev_notice(
+			&ctrl->dev,
+			"namespace %u gets no disk: 2^%u-byte blocks with %u bytes of metadata\n",
+			nsid, format->ds, le16_to_cpu(format->ms));
+	else
+		return true;
+	return false;
+}
+
 static int namespace_scan(struct snvme_ctrl *ctrl, u32 nsid)
 {
 	struct nvme_id_ns *id = identify(ctrl, NVME_ID_CNS_NS, nsid);
@@ -121,13 +166,7 @@ static int namespace_scan(struct snvme_ctrl *ctrl, u32 nsid)
 	index = (id->flbas & 0xf) | (id->nlbaf >= 16 ? (id->flbas & 0x60) >> 1 : 0);
 	format = (void *)id + offsetof(struct nvme_id_ns, lbaf) + index * sizeof(*format);
 
-	/* The ABI cannot describe metadata, and the controller would write it past a buffer. */
-	if (id->nsze && (format->ms || format->ds < SECTOR_SHIFT || format->ds > PAGE_SHIFT))
-		dev_notice(
-			&ctrl->dev,
-			"namespace %u gets no disk: 2^%u-byte blocks with %u bytes of metadata\n",
-			nsid, format->ds, le16_to_cpu(format->ms));
-	else if (id->nsze)
+	if (id->nsze && is_plain(ctrl, nsid, format))
 		error = namespace_add(ctrl, nsid, id, format->ds);
 	kfree(id);
 	return error;

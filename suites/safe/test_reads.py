@@ -5,6 +5,7 @@ import pytest
 from tutti_native.direct import DirectFile
 from tutti_native.errors import SetupError
 from tutti_qual.access.sampling import Readings, sample
+from tutti_qual.drive.formats import require_readable
 from tutti_qual.host.drives import describe
 
 pytestmark = [pytest.mark.safe, pytest.mark.stock, pytest.mark.claim("drive-reads")]
@@ -16,6 +17,7 @@ FIGURES = {"p50": 50, "p99": 99, "max": 100}
 
 @pytest.fixture
 def disks(bdf):
+    require_readable(bdf)
     drive = describe(bdf)
     if found := [disk for disk in drive.namespaces if disk.size_bytes]:
         return found

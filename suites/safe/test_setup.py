@@ -33,7 +33,7 @@ def test_the_doctor_has_examined_the_way_from_the_drive_to_the_gpu(findings, gpu
 def test_the_drives_links_show_no_errors(bdf, site, path_watch):
     """Errors since boot fail it here, and errors under these reads fail it afterwards."""
     path_watch.check_history()
-    for disk in describe(bdf).namespaces[:1]:
+    for disk in [each for each in describe(bdf).namespaces if each.size_bytes][:1]:
         span = min(disk.size_bytes, (4 if site.in_vm else 1024) * PIECE)
         with DirectFile(disk.path, disk.block_size) as file:
             for start in range(0, span - PIECE + 1, PIECE):

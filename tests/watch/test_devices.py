@@ -4,7 +4,7 @@ import pytest
 
 from tests.inventory.fake_machine import DRIVE, GPU, SWITCH
 from tests.inventory.test_doctor import change, kallsyms, troubles
-from tutti_native.nvme.identify import Namespace
+from tutti_native.nvme.formats import Format
 from tutti_qual.host.doctor import drive
 
 CONTROLLER = f"sys/devices/{DRIVE}/nvme/nvme0"
@@ -14,17 +14,18 @@ CONTROLLER = f"sys/devices/{DRIVE}/nvme/nvme0"
     ("metadata", "disks", "expected"),
     [
         ({1: 0, 2: 0}, (1, 2), {}),
-        ({1: 64}, (1,), {"namespace 1": "problem: namespace 1 is formatted with 64 bytes"}),
-        ({1: 0, 2: 8}, (1, 2), {"namespace 2": "warning: namespace 2 is formatted with 8 bytes"}),
+        ({1: 64}, (1,), {"namespace 1": "warning: namespace 1 is formatted with 64 bytes"}),
+        ({1: 0, 2: 8}, (1, 2), {}),
+        ({2: 0, 3: 0}, (2, 3), {"namespace 2": "warning: its first namespace is number 2"}),
         ({1: 0, 3: 0}, (1,), {"namespace 3": "problem: namespace 3 exists and may hold data"}),
         ({}, (), {"namespaces": "problem: it shows no namespace"}),
     ],
 )
-def test_each_namespace_needs_a_plain_format_and_a_disk(
+def test_each_namespace_needs_a_disk_and_the_first_a_plain_format(
     healthy, monkeypatch, metadata, disks, expected
 ):
-    monkeypatch.setattr(drive.Controller, "active_namespaces", lambda _: set(metadata))
-    monkeypatch.setattr(drive.Controller, "namespace", lambda _, n: Namespace(8, 512, metadata[n]))
+    formats = [Format(nsid, 512, size) for nsid, size in metadata.items()]
+    monkeypatch.setattr(drive, "formats_of", lambda _: formats)
     change(healthy, {f"{CONTROLLER}/nvme0c0n{n}/nsid": str(n) for n in disks})
     healthy.write("sys/block/loop0/size", "0")
     found = troubles(healthy)

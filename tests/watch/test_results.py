@@ -9,7 +9,6 @@ from tests.inventory.fake_machine import DRIVE, DRIVE_PORT, GPU, SWITCH, config_
 from tests.inventory.test_doctor import LOCKDOWN, change
 from tutti_native.accel import detect
 from tutti_native.accel.detect import Found, Probe
-from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 from tutti_qual.fixtures import preflight
 from tutti_qual.host import machine
@@ -105,11 +104,11 @@ def test_a_dead_gpu_fails_although_the_runtime_offers_another(healthy, prepare):
     assert failures(prepare("gpu")) == ["doctor::gpu-driver[gpu0]"]
 
 
-def test_a_format_with_metadata_is_not_bound(healthy, prepare):
+def test_a_format_with_metadata_fails_a_run_only_if_the_kernel_cannot_read_it(healthy, prepare):
     healthy.set(f"{DRIVE}/nvme/nvme0/nvme0n1", nsid="1", metadata_bytes="8")
-    preflight.require_servable_format(prepare("safe"))
-    with pytest.raises(SetupError, match="8 bytes of metadata"):
-        preflight.require_servable_format(prepare("peer"))
+    assert failures(prepare("stock")) == []
+    healthy.set(f"{DRIVE}/nvme/nvme0/nvme0n1", size="0")
+    assert failures(prepare("stock")) == ["doctor::drive"]
 
 
 def test_a_waiver_for_one_of_a_checks_problems_does_not_cover_another(healthy, prepare):

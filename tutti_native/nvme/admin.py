@@ -16,7 +16,9 @@ _ADMIN_IOCTL = 0xC0484E41  # NVME_IOCTL_ADMIN_CMD
 _PASSTHRU = struct.Struct("=B3xI16xQ4xIII8xI4xII")
 _GET_LOG_PAGE, _IDENTIFY, _GET_FEATURES, _SELF_TEST = 0x02, 0x06, 0x0A, 0x14
 _ALL_NAMESPACES = 0xFFFFFFFF
-_UUID_LIST = 0x17
+_DESCRIPTORS, _UUID_LIST = 0x03, 0x17
+_VERSION, _COMMAND_SET_DESCRIPTOR = slice(80, 84), 4
+_INVALID_NAMESPACE = 0x00B
 _NO_SUCH_LOG = (0x002, 0x109)  # invalid field, invalid log page
 _SELF_TEST_IN_PROGRESS = 0x11D
 _Ocp = TypeVar("_Ocp", bound=ocp.OcpPage)
@@ -67,9 +69,33 @@ class Controller:
     def active_namespaces(self) -> set[int]:
         try:
             page = self._ask(_IDENTIFY, 2, 4096)[1]
-        except NvmeError:  # NVMe 1.0 has no such list, and the tests write to namespace 1
-            return {1}
+        except NvmeError:  # NVMe 1.0 has no such list
+            return set(
+                filter(self._has_blocks, range(1, min(self.identity().namespaces, 1024) + 1))
+            )
         return set(struct.unpack("<1024I", page)) - {0}
+
+    def _has_blocks(self, nsid: int) -> bool:
+        try:
+            return bool(self.namespace(nsid).blocks)
+        except NvmeError as error:
+            if error.code != _INVALID_NAMESPACE:
+                raise
+            return False
+
+    def command_set(self, nsid: int) -> int:
+        """0 is NVM, the only one before NVMe 1.4. Some older drives hang on this question."""
+        if int.from_bytes(self._ask(_IDENTIFY, 1, 4096)[1][_VERSION], "little") < 0x10400:
+            return 0
+        try:
+            page, at = self._ask(_IDENTIFY, _DESCRIPTORS, 4096, nsid)[1], 0
+        except NvmeError:  # a drive with other command sets must answer
+            return 0
+        while at + 4 < len(page) and page[at + 1]:
+            if page[at] == _COMMAND_SET_DESCRIPTOR:
+                return page[at + 4]
+            at += 4 + page[at + 1]
+        return 0
 
     def namespace(self, nsid: int) -> identify.Namespace:
         return identify.Namespace.parse(self.namespace_page(nsid))

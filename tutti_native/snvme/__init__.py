@@ -6,6 +6,7 @@ from tutti_native.snvme.bar import Bar0
 from tutti_native.snvme.control import Control
 from tutti_native.snvme.device import AdminResult, Device
 from tutti_native.snvme.errors import AbiError, NotContiguousError, SnvmeError
+from tutti_native.snvme.formats import FormatError
 from tutti_native.snvme.group import QueueGroup, UserQueue
 from tutti_native.snvme.info import DeviceInfo
 from tutti_native.snvme.mapping import Mapping
@@ -24,6 +25,7 @@ __all__ = [
     "Control",
     "Device",
     "DeviceInfo",
+    "FormatError",
     "HostBuffer",
     "Ioctl",
     "MapKind",

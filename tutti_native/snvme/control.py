@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from tutti_native.pci import Bdf
 from tutti_native.snvme import abi
 from tutti_native.snvme.abi import Ioctl
+from tutti_native.snvme.formats import require_before_bind
 from tutti_native.snvme.raw import Node
 
 
@@ -46,7 +47,8 @@ class Control(Node):
 
     @contextmanager
     def bound(self, bdf: Bdf) -> Iterator[None]:
-        """`bind`, then `unbind`."""
+        """`bind`, then `unbind`. A format that user queues cannot serve is refused first."""
+        require_before_bind(bdf)
         self.bind(bdf)
         try:
             yield

@@ -2,7 +2,9 @@
 
 import errno
 import math
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from tutti_native.nvme.status import NvmeError
@@ -10,6 +12,7 @@ from tutti_native.snvme import abi
 from tutti_native.snvme.abi import DEVICE_PAGE, HOST_PAGE, Ioctl, MapKind
 from tutti_native.snvme.bar import Bar0
 from tutti_native.snvme.errors import AbiError, SnvmeError
+from tutti_native.snvme.formats import require_after_bind
 from tutti_native.snvme.group import QueueGroup
 from tutti_native.snvme.info import DeviceInfo
 from tutti_native.snvme.mapping import Mapping
@@ -44,7 +47,8 @@ class Device(Node):
 
     def wait_ready(self, timeout: float = 60) -> DeviceInfo:
         """Wait for the start-up that follows a bind, and refuse an unknown ABI."""
-        info = self._await(self._ready, timeout, f"{self.path} to report an snvme disk")
+        what = f"{self.path} to report an snvme disk, which takes a plainly formatted namespace 1"
+        info = self._await(self._ready, timeout, what)
         if info.abi_version not in abi.PAIRS_PER_GROUP:
             raise AbiError(
                 f"{self.path} speaks ABI {info.abi_version}, and tutti-qual speaks 1 and 2. "
@@ -69,6 +73,12 @@ class Device(Node):
     def _is_bound(self, info: DeviceInfo) -> bool:
         """Some modules answer for a drive that the stock driver holds."""
         return info.disk_name.startswith("snvme")
+
+    def require_plain_format(self, info: DeviceInfo) -> None:
+        """Call it before building commands. `info` does not tell of metadata or zones."""
+        # A module may name a hidden multipath path, which has no node but names its controller.
+        hidden = re.fullmatch(r"snvme\d+c(\d+)n\d+", info.disk_name)
+        require_after_bind(self.path, Path(f"/dev/snvme{hidden[1]}" if hidden else info.disk))
 
     def set_kernel_ioq_cap(self, cap: int) -> None:
         """Limit the kernel's own I/O queues from the next bind on; 0 lifts the limit."""

@@ -23,6 +23,7 @@ class UserQueues(Resource):
     def __init__(self, device: Device, count: int = 1, *, timeout: float = TIMEOUT) -> None:
         self.device, self.timeout = device, min(timeout, device.completion_limit)
         self.info = device.wait_ready()
+        device.require_plain_format(self.info)
         self._ios: list[BlockIo] = []
         with ExitStack() as stack:
             self._memory = stack.enter_context(ExitStack())

@@ -26,6 +26,7 @@ class PeerDrive(Resource):
         self, accel: Accelerator, device: Device, name: str, allocator: Allocator | None = None
     ) -> None:
         info = device.info()
+        device.require_plain_format(info)
         size = 512 * int(Path("/sys/class/block", Path(info.disk).name, "size").read_text())
         margin = min(SIGNATURE_MIB, size >> 22) << 20
         queues = min(len(info.user_qids), info.max_queues_per_group)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tutti_native.errors import SetupError
 from tutti_native.nvme.metrics import Shape
 from tutti_native.nvme.region import PAGE
 from tutti_native.nvme.streams import Stream
@@ -47,11 +46,6 @@ class StockAccess(DriveAccess):
 
     def disk(self) -> StockDisk:
         disk = self.drive.hold()
-        if attribute(disk.sysfs / "queue/zoned") not in (None, "none"):
-            raise SetupError(
-                f"{disk.path} on {self.bdf} is a zoned namespace, which takes no random writes. "
-                "Give the drive a conventional one, or qualify it with --level check."
-            )
         drive = describe(self.bdf)
         # A buffer that starts within a page needs one more segment than its length suggests.
         limits = (
@@ -65,7 +59,7 @@ class StockAccess(DriveAccess):
             disk.block_size,
             size,
             min(entries, _USUAL_DEPTH),
-            disk.nsid or 1,
+            self.drive.namespaces.tested.nsid,
             self._generic_node(drive, disk),
             bool(_limit(disk, "io_poll")),
         )
@@ -73,7 +67,7 @@ class StockAccess(DriveAccess):
     def _generic_node(self, drive: Drive, disk: BlockDevice) -> str:
         """Only the block layer supplies the metadata that some formats need with each block."""
         name = disk.name.replace("nvme", "ng")
-        plain = not self.controller().namespace(disk.nsid or 1).metadata_size
+        plain = not self.drive.namespaces.tested.metadata
         return f"/dev/{name}" if plain and name in (x.name for x in drive.characters) else ""
 
     def has_other_paths(self) -> bool:

@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from tutti_native.pci import Bdf
 from tutti_native.snvme import Device, DeviceInfo
+from tutti_native.snvme.formats import require_after_bind
 from tutti_native.waiting import RepeatedWait
 from tutti_qual.host.drives import SNVME_DRIVER, describe, entries
 
@@ -20,6 +22,8 @@ class DriveView:
 
     def __init__(self, bdf: Bdf) -> None:
         self.bdf = bdf
+        self.nsid = 1  # of the namespace that tests use
+        self._plain_under: int | None = None  # the bind that its format was last checked under
         self.start_up = RepeatedWait()
         self.completion_limit = math.inf
         self._disk_wait = RepeatedWait()
@@ -31,20 +35,25 @@ class DriveView:
             return (self.bdf.sysfs / "driver").lstat().st_ino
         return None
 
+    def require_plain_format(self) -> None:
+        if (bind := self.bind_id()) != self._plain_under:
+            require_after_bind(self.bdf, describe(self.bdf).controller_node or Path())
+            self._plain_under = bind
+
     def disk(self) -> str:
-        """The path of namespace 1's disk.
+        """The path of that namespace's disk.
 
         A module may name a hidden multipath path, which has no node, or even another drive's disk.
         """
         bind = self.bind_id()
         if self._disk[1] != bind or not os.path.exists(self._disk[0]):
-            what = f"a disk for namespace 1 of {self.bdf} to appear in sysfs and /dev"
+            what = f"a disk for namespace {self.nsid} of {self.bdf} to appear in sysfs and /dev"
             self._disk = self._disk_wait.until(self._find_disk, DISK_SECONDS, what), bind
         return self._disk[0]
 
     def _find_disk(self) -> str | None:
         drive = describe(self.bdf)
-        disks = [x for x in drive.namespaces if x.nsid in (1, None) and x.size_bytes]
+        disks = [x for x in drive.namespaces if x.nsid in (self.nsid, None) and x.size_bytes]
         # A head that was open across an unbind lives on, with no path. Path XcYnZ leads to XnZ.
         children = entries(drive.controller) if len(disks) > 1 and drive.controller else []
         served = {re.sub(r"c\d+n", "n", child.name) for child in children}
@@ -71,6 +80,9 @@ class TargetDevice(Device):
         info = TargetInfo(*super().info())
         info.view = self._view
         return info
+
+    def require_plain_format(self, info: DeviceInfo) -> None:
+        self._view.require_plain_format()
 
     def _await(
         self, probe: Callable[[], DeviceInfo | None], timeout: float, what: str

@@ -100,10 +100,11 @@ class DriveSession:
         self._stock, self.host.usual_depth = stock, None
         if destructive:
             guard.require_permission(self.target, self.site.allow_destructive or self.site.in_vm)
+        self._stock = stock
         self._step(self._recover)
         if destructive:
             self._step(self._admit)
-            self._step(self._hold if stock else self.drive.let_go)
+            self._step(self._hold if stock else self._admit_to_snvme)
         self.health.start()
         if not stock:
             self._step(self._load_module)
@@ -168,6 +169,10 @@ class DriveSession:
                     f"this test needs snvme alone, and {bdf} could not be put back. "
                     f"Run `tutti-qual recover {bdf}`, or reboot the host."
                 )
+
+    def _admit_to_snvme(self) -> None:
+        self.drive.namespaces.require(stock=False)
+        self.drive.let_go()
 
     def _load_module(self) -> None:
         self.host.ensure_module()
@@ -240,6 +245,7 @@ class DriveSession:
             health = self._health_of(target.bdf)
             health.provoked = self.health.provoked
             drive = GuardedDrive(target, claim, self.host, self.site, health)
+            drive.namespaces.require(stock=self._stock)
             self._borrowed.append((claim, drive))
         except BaseException:
             claim.close()

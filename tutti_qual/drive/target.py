@@ -6,8 +6,9 @@ from pathlib import Path
 
 from tutti_native.errors import DeadlineError, QualError
 from tutti_native.snvme import Control, Device, DeviceInfo
-from tutti_qual.drive import filesystem, guard, leaks, module, restore, write_cache
+from tutti_qual.drive import filesystem, leaks, module, restore, write_cache
 from tutti_qual.drive.budget import derive_cap, grant_of
+from tutti_qual.drive.formats import Namespaces
 from tutti_qual.drive.guard import RefusalError
 from tutti_qual.drive.health import Controller
 from tutti_qual.drive.health_watch import HealthWatch
@@ -46,7 +47,7 @@ class GuardedDrive:
         self.node = claim.node
         self._claim, self._host, self._site, self._rules = claim, host, site, rules_of(site)
         self._allowed = site.allow_destructive or site.in_vm
-        guard.check(target, self._allowed)
+        self._pass_guard()
         self.health = health or HealthWatch(self.bdf, Recorder())
         self.health.prepare_for_writes(Controller(self.controller_node))
         self.grant = grant_of(self.bdf)
@@ -127,7 +128,7 @@ class GuardedDrive:
         return self._open_with_usual_cap()
 
     def hold(self) -> BlockDevice:
-        """Leave the drive with the stock driver, and claim its disks. Returns the first of them.
+        """Leave the drive with the stock driver, and claim its disks. Returns the tested one.
 
         No module is needed. The claim lasts until the drive is moved or put back.
         """
@@ -137,10 +138,12 @@ class GuardedDrive:
             if self.bdf.driver() != STOCK_DRIVER and "driver" in self._claim.journal:
                 self._begin_change()
                 restore.give_to_stock(self._claim)
-            guard.check(self.target, self._allowed)
+            self._pass_guard()
+            self.namespaces.require(stock=True)
             self._hold = Hold(self.bdf)
             self._note_names()
-        return self._hold.disks[0]
+        # Another port's namespaces are among them, and may have lower numbers.
+        return next(disk for disk in self._hold.disks if disk.nsid == self.namespaces.tested.nsid)
 
     def let_go(self) -> None:
         hold, self._hold = self._hold, None
@@ -215,7 +218,7 @@ class GuardedDrive:
     def filesystem(self) -> Iterator[Path]:
         """The mountpoint of a new ext4 filesystem at the start of `disk`."""
         if self.bdf.driver() == STOCK_DRIVER:
-            self._take()
+            self._take(stock=True)
         path = self.disk
         disk = next(disk for disk in describe(self.bdf).namespaces if disk.path == path)
         try:
@@ -260,13 +263,18 @@ class GuardedDrive:
         self._binding = None
         self._serialise()
 
-    def _take(self) -> None:
+    def _pass_guard(self) -> None:
+        self.namespaces = Namespaces(self.target, self._allowed)
+        self.node.view.nsid = self.namespaces.tested.nsid
+
+    def _take(self, *, stock: bool = False) -> None:
         """Run the guard, unless we have held the drive since it passed, and record the change."""
         self.let_go()
         entry, function = self._claim.journal.get("driver"), module.inode(self.bdf.sysfs)
         if entry and entry["function"] == function and self.bdf.driver() in (None, SNVME_DRIVER):
             return
-        guard.check(self.target, self._allowed)
+        self._pass_guard()
+        self.namespaces.require(stock=stock)
         self._cleared = True
         self._claim.note_taking(disks=self._note_names())
 

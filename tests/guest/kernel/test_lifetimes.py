@@ -23,6 +23,7 @@ from tutti_qual.suites.destructive.conformance.probes import (
     round_trip,
     serves_io,
 )
+from tutti_qual.suites.destructive.conformance.test_admin_ioctls import CALLS
 from tutti_qual.suites.safe.conformance import ask
 from tutti_qual.suites.safe.conformance.actors import Child, as_nobody, together
 
@@ -30,7 +31,6 @@ pytestmark = [pytest.mark.destructive, pytest.mark.vm_only, pytest.mark.once]
 
 FORMAT_NVM = 0x80
 INVALID_QUEUE_ID = 0x101
-QEMU_512, QEMU_512_WITH_METADATA = 0, 1  # LBA formats
 
 
 def test_an_inherited_fd_grants_nothing_but_can_be_tidied(queues, page):
@@ -57,6 +57,14 @@ def test_raw_admin_cannot_touch_the_kernels_queues_or_the_format(queues):
     ]
     assert [ask.raw_admin(queues.device, command) for command in refused] == ["EPERM"] * 3
     disk_check(queues.info, disk_write(queues.info))
+
+
+def test_the_admin_ioctls_keep_to_the_same_rules_and_need_privilege_at_each_call(queues):
+    device, qid = queues.device, queues.info.start_cq_idx
+    refused = [(AdminOpcode.DELETE_SQ, 1), (AdminOpcode.CREATE_CQ, qid), (FORMAT_NVM, 0)]
+    for call in CALLS:
+        assert [call.send(device, *command)[0] for command in refused] == ["EPERM"] * 3
+        assert as_nobody(lambda call=call: call.send(device, AdminOpcode.IDENTIFY, 1)[0]) == "EPERM"
 
 
 def test_raw_admin_moves_data_to_a_map(drive, queues):
@@ -176,19 +184,6 @@ def test_hot_removal_revokes_the_node_and_its_bar0(drive, queues, page):
     finally:
         Path("/sys/bus/pci/rescan").write_text("1")
         wait_until(lambda: describe(drive.bdf).namespaces, 60, "the drive to come back")
-
-
-def test_a_namespace_with_metadata_gets_no_disk(drives, kernel_log):
-    drive = drives(2)[1]  # the one with 512-byte blocks
-    device = drive.stock()
-    assert not Passthrough(drive.controller_node).send(FORMAT_NVM, QEMU_512_WITH_METADATA, nsid=1)
-    try:
-        drive.raw_bind()
-        assert (ask.info(device), drive.disks) == ("EFAULT", [])
-        assert any("8 bytes of metadata" in line for line in kernel_log.lines())
-    finally:
-        drive.stock()
-        Passthrough(drive.controller_node).send(FORMAT_NVM, QEMU_512, nsid=1)
 
 
 @pytest.mark.parametrize("value", ["1", "32769", "-1", "deep"])

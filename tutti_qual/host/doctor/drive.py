@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tutti_native.nvme.admin import Controller
+from tutti_native.nvme.formats import NVM, ZONED, Format, formats_of, snvme_obstacle, stock_obstacle
 from tutti_native.nvme.status import NvmeError
 from tutti_qual.host.doctor.finding import (
     Finding,
@@ -77,32 +78,40 @@ def _state(drive: Function) -> str | None:
 def _namespaces(scope: Scope, drive: Function) -> Iterator[Finding]:
     assert drive.controller is not None
     disks = {read_int(file) or 0: file.parent for file in drive.controller.glob("nvme*/nsid")}
-    controller = Controller(scope.machine / f"dev/{drive.controller.name}", timeout_ms=0)
+    node, as_root = f"/dev/{drive.controller.name}", ""
     try:
-        active = controller.active_namespaces()
-        metadata = {nsid: controller.namespace(nsid).metadata_size for nsid in sorted(active)}
+        formats = formats_of(Controller(scope.machine / node[1:], timeout_ms=0))
     except (OSError, NvmeError):
-        metadata = {nsid: read_int(disks[nsid] / "metadata_bytes") or 0 for nsid in sorted(disks)}
-    if not metadata and list_names(scope.machine / "sys/block") is not None:
-        cure = "as root, look for one with `nvme list-ns --all`; attach it, or create one"
-        yield problem("it shows no namespace and no disk", cure, f"{drive} namespaces")
-    for nsid, size in metadata.items():
-        subject = f"{drive} namespace {nsid}"
-        if size:
-            # The tests use the first namespace.
-            yield (problem if nsid == min(metadata) else warning)(
-                f"namespace {nsid} is formatted with {size} bytes of metadata or protection "
-                "information in each block, and snvme cannot serve such a format",
-                "if nobody needs its data, choose a plain format with `nvme format --lbaf`",
-                subject,
-            )
-        elif nsid not in disks:
+        formats = [_from_sysfs(nsid, disks[nsid]) for nsid in sorted(disks)]
+        as_root = "run the doctor as root, which finds the command that changes this"
+    if not formats:
+        if list_names(scope.machine / "sys/block") is not None:
+            cure = "as root, look for one with `nvme list-ns --all`; attach it, or create one"
+            yield problem("it shows no namespace and no disk", cure, f"{drive} namespaces")
+        return
+    in_the_way = snvme_obstacle if "snvme" in scope.host.accesses else stock_obstacle
+    for each in formats:
+        subject, disk = f"{drive} namespace {each.nsid}", disks.get(each.nsid)
+        if obstacle := each.unreadable(read_int(disk / "size") if disk else None, node):
+            yield problem(obstacle.cause, as_root or obstacle.cure, subject)
+        elif not disk:
             yield problem(
-                f"namespace {nsid} exists and may hold data, but the kernel gave it no disk",
+                f"namespace {each.nsid} exists and may hold data, but the kernel gave it no disk",
                 "look for `duplicate IDs` or another cause in `dmesg`. Drives that share an "
                 "identifier need a firmware update or a newer kernel",
                 subject,
             )
+        elif each is formats[0] and (obstacle := in_the_way(formats, node)):
+            text = f"{obstacle.cause}, so destructive tests refuse it"
+            instead = "" if stock_obstacle(formats, node) else "use --via stock; or, "
+            yield warning(text, instead + (as_root or obstacle.cure), subject)
+
+
+def _from_sysfs(nsid: int, disk: Path) -> Format:
+    """The little that a user without root can see."""
+    zoned = read_text(disk / "queue/zoned") not in (None, "none")
+    metadata = read_int(disk / "metadata_bytes") or 0
+    return Format(nsid, 512, metadata, extended=None, command_set=ZONED if zoned else NVM)
 
 
 def queue_cap(scope: Scope) -> Iterator[Finding]:

@@ -61,12 +61,6 @@ class Preflight:
                 self._record(result_id(check, activity.gpu), self._of(check))
             self._judge_gpu(activity, activity.gpu)
 
-    def require_servable_format(self) -> None:
-        """Without this, each test would bind the drive and wait for a disk that never comes."""
-        for finding in self._of("drive"):
-            if finding.status is Status.PROBLEM and "metadata" in finding.text:
-                raise SetupError(f"{finding.subject}: {finding.text}. Cure: {finding.cure}.")
-
     def _judge_drive(self, checks: Collection[str]) -> None:
         if not self._scope.drives:
             return  # a missing target leaves the run incomplete
