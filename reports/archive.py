@@ -12,10 +12,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tutti_native.errors import HOST_SETUP
 from tutti_qual.paths import SUITES_DIR
-from tutti_qual.reports.defects import is_known
+from tutti_qual.reports.defects import explain
 from tutti_qual.reports.layout import archive_name
-from tutti_qual.reports.model import HostRecord, Result
+from tutti_qual.reports.model import HostRecord, Result, split_parts
 from tutti_qual.reports.provenance import this_tool
 from tutti_qual.reports.text import moment
 
@@ -28,6 +29,10 @@ _MOST_FAILURES = 200
 _LONGEST_REASON = 4000
 # pytest shows the operands of a failed assertion, which may have been read from a drive in use.
 _DATA = re.compile(r"""\bb(['"])(?:\\.|(?!\1).)*\1?""")
+_OF_SOFTWARE = re.compile(
+    r"the test left behind|the guest's kernel crashed"
+    r"|the kernel reported trouble.*(\n(a kernel defect|newly tainted by (a warning|an oops)).*)+\Z"
+)
 _ABOUT = """\
 No block of the drive is in this archive. failures.txt has each failure and how to repeat it.
 A .bin file is a page as the drive gave it, and the .json of that name has its fields.
@@ -40,13 +45,22 @@ def failed_drives(host: HostRecord) -> dict[str, list[Result]]:
     """The failures that count against each drive. The module's and the set-up's own do not."""
     found = defaultdict(list)
     for result in host.results.values():
-        of_a_drive = result.target and "drive" in (result.blames or (result.subject,))
-        if result.outcome == "failed" and of_a_drive and (result.blames or not is_known(result)):
+        if result.outcome == "failed" and result.target and _may_be_the_drives(result):
             # A test of several drives is filed under one of them, and names the one that failed.
             named = [each for each in host.hardware.drives if each in result.reason]
             for drive in named if named and result.is_test else [str(result.target)]:
                 found[drive].append(result)
     return dict(found)
+
+
+def _may_be_the_drives(result: Result) -> bool:
+    """A test of the drive can also fail for what no drive causes."""
+    if result.blames or result.subject != "drive":
+        return "drive" in result.blames
+    if result.category == HOST_SETUP and result.suite == "destructive":
+        return False
+    unexplained = split_parts(explain(result.id, result.reason)[1])
+    return any(part and not _OF_SOFTWARE.match(part) for part in unexplained)
 
 
 def links(host: HostRecord) -> dict[str, str]:

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.runs import qualify, write
-from tutti_native.errors import LIMIT_MISSED
+from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
 from tutti_qual.drive.surroundings import storage_lines
+from tutti_qual.host.kernel_log import KernelLogError
 from tutti_qual.reports.model import Planned, Result
 from tutti_qual.reports.provenance import Hardware
 from tutti_qual.reports.run import Run
@@ -61,6 +62,10 @@ def test_many_failures_make_one_linked_archive_with_each_page_raw_and_decoded(tm
         ({"subject": "module"}, []),
         ({"subject": "setup"}, []),
         ({"blames": ("gpu",)}, []),
+        ({"category": HOST_SETUP}, []),
+        ({"reason": "the test left behind on it: queue ids [3]"}, []),
+        ({"reason": str(KernelLogError(["a kernel defect: BUG", "newly tainted by an oops"]))}, []),
+        ({"reason": str(KernelLogError(["a kernel defect: BUG", "a drive error: x"]))}, [ARCHIVE]),
         ({"outcome": "waived"}, []),
         ({"outcome": "not_run"}, []),
         ({"subject": "module", "blames": ("drive",)}, [ARCHIVE]),

@@ -40,8 +40,7 @@ class Ledger:
         self.report = run.begin_host(
             self.host.name, [*self._planned.values()], self.host.vm is not None, self.host.waivers
         )
-        soak = [f"--soak={plan.site.soak_seconds:g}"] * bool(plan.site.soak_seconds)
-        self.report.evidence.options = [f"--seed={plan.site.seed}", *soak]
+        self.report.evidence.options = _repeating_options(plan)
         record = self.report.record
         entry = entry_of(plan.site.entry or self.host)
         commands = {each.command for each in record.invocations}
@@ -233,6 +232,12 @@ class Ledger:
         advice = f"Did you mean {near[0]}?" if near else "A run's measurements.csv lists the names."
         reason = f"the limit on {name} names no measurement of this run. {advice}"
         self.report.add(Result(f"limits::{name}", target, "", "failed", reason, HOST_SETUP))
+
+
+def _repeating_options(plan: Plan) -> list[str]:
+    site, steady = plan.site, any(has(step.item, "steady") for step in plan.runnable)
+    words = [f"--seed={site.seed}", *[f"--steady={site.round_seconds:g}"] * steady]
+    return words + [f"--soak={site.soak_seconds:g}"] * bool(site.soak_seconds)
 
 
 def _declared(site: Site) -> Hardware:
