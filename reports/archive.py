@@ -136,8 +136,10 @@ class Evidence:
             writes = result.suite == "destructive"
             words += [file] * (not (SUITES_DIR / file).exists() and Path(file).exists())
             words += ["-k", f"{Path(file).name} and {name}"]
-        if result.is_test and "drives-together" not in result.claims:
-            words.append(f"--tgt={result.target}")
+        alone = result.is_test and "drives-together" not in result.claims
+        tested = (each for each in host.results.values() if each.is_test and each.target)
+        targets = {each.target for each in ([result] if alone else tested)}
+        words += sorted(f"--tgt={target}" for target in targets if target in host.hardware.drives)
         return shlex.join(words + ["--allow-destructive"] * (writes and not host.virtual))
 
 

@@ -153,6 +153,7 @@ def test_a_run_fails_for_heat_and_for_wear_that_no_test_body_saw(tmp_path):
     run, files = run_sample(tmp_path, "hot or wears")
     assert "heat.peak is 80 °C" in run.tests()["test_hot"]["reason"]
     assert run.outcomes()["test_wears"] == "passed" and "fell from 97 to 50" in run.output
+    assert b"--seed=0 -m safe --tgt=ffff:ff:00.0\n" in files["failures.txt"]
     smart = (files[f"{x}/log-02h-smart.json"] for x in ("before", "failure", "after"))
     seen = [(x["celsius"], x["available_spare"]) for x in map(json.loads, smart)]
     assert seen == [(40, 97), (80, 97), (80, 50)]
