@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tutti_native.errors import HOST_SETUP
 from tutti_qual.paths import SUITES_DIR
+from tutti_qual.reports.culprit import attributed
 from tutti_qual.reports.defects import explain
 from tutti_qual.reports.layout import archive_name
 from tutti_qual.reports.model import HostRecord, Result, split_parts
@@ -23,7 +24,7 @@ from tutti_qual.reports.text import moment
 STAGES = {
     "before": "before the first test",
     "failure": "straight after the first failure",
-    "after": "after the last test",
+    "after": "when its tests last ended",
 }
 _MOST_FAILURES = 200
 _LONGEST_REASON = 4000
@@ -44,7 +45,7 @@ kernel.log has the messages of the NVMe, block and PCIe drivers since boot.
 def failed_drives(host: HostRecord) -> dict[str, list[Result]]:
     """The failures that count against each drive. The module's and the set-up's own do not."""
     found = defaultdict(list)
-    for result in host.results.values():
+    for result in attributed(host):
         if result.outcome == "failed" and result.target and _may_be_the_drives(result):
             # A test of several drives is filed under one of them, and names the one that failed.
             named = [each for each in host.hardware.drives if each in result.reason]
@@ -150,6 +151,9 @@ def _reason(result: Result) -> str:
 def _with_fields(files: dict[str, bytes]) -> dict[str, bytes]:
     from tutti_native.nvme.snapshot import decoded  # a run without failures does not pay
 
+    # A page that this reading lacks is left from another, and must not pass for this one's.
+    missing = tuple(json.loads(files.get("missing.json", b"{}")))
+    files = {name: data for name, data in files.items() if not name.startswith(missing)}
     return files | {f"{name}.json": _json(fields) for name, fields in decoded(files)}
 
 

@@ -81,7 +81,8 @@ class HostRun:
     def write_archives(self, folder: Path) -> None:
         """One for each drive that failed in this run. Any other keeps what it has."""
         for drive, failures in failed_drives(self.record).items():
-            if new := [each for each in failures if each != self._earlier.get(each.key)]:
+            results = self.record.results
+            if new := [x for x in failures if results[x.key] != self._earlier.get(x.key)]:
                 earlier = [each for each in failures if each not in new]
                 self.evidence.write(folder, self.record, drive, new, earlier)
                 self.record.archives = sorted({*self.record.archives, drive})

@@ -9,6 +9,7 @@ import pytest
 
 from tests.runs import qualify, write
 from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
+from tutti_native.nvme.snapshot import Snapshot
 from tutti_qual.drive.surroundings import storage_lines
 from tutti_qual.host.kernel_log import KernelLogError
 from tutti_qual.reports.model import Planned, Result
@@ -32,7 +33,7 @@ def failure(name="test_a", **fields):
 def finish(folder, *results, evidence=None):
     run = Run.open(folder)
     host = run.begin_host("h", [Planned(x.id, x.target, x.suite) for x in results], False)
-    host.record.hardware = Hardware(drives=(DRIVE, OTHER))
+    host.record.hardware = Hardware(drives=(DRIVE, OTHER), via=("snvme", "stock"))
     host.evidence.options = ["--seed=7"]
     host.evidence.take(evidence or {})
     for result in results:
@@ -48,7 +49,7 @@ def test_many_failures_make_one_linked_archive_with_each_page_raw_and_decoded(tm
     files = contents(tmp_path / "h" / ARCHIVE)
     assert files["before/log-02h-smart.bin"] == model.smart().raw
     assert json.loads(files["before/log-c0h-ocp-health.json"])["retired_user_blocks"] == 12
-    assert b"Nothing was taken after the last test" in files["README.txt"]
+    assert b"Nothing was taken when its tests last ended" in files["README.txt"]
     repeat = f"--seed=7 -k 'test_udev.py and test_a[2]' --tgt={DRIVE} --allow-destructive"
     assert repeat in files["failures.txt"].decode()
     assert f'href="./h/{ARCHIVE}"' in (tmp_path / "index.html").read_text()
@@ -84,6 +85,20 @@ def test_a_rerun_that_does_not_fail_leaves_the_archive_as_it_was(tmp_path, model
         finish(tmp_path, failure(name, outcome="passed"))
         assert (tmp_path / "h" / ARCHIVE).read_bytes() == first
     assert f"{DRIVE}, from an earlier run" in (tmp_path / "index.html").read_text()
+
+
+def test_a_drive_that_falls_silent_shows_no_earlier_page_as_its_last(tmp_path, model):
+    evidence = {DRIVE: {"after": model.snapshot().files() | Snapshot(trouble="silent").files()}}
+    finish(tmp_path, failure(), evidence=evidence)
+    files = contents(tmp_path / "h" / ARCHIVE)
+    assert [name for name in files if name.startswith("after/")] == ["after/missing.json"]
+    assert b"no log-02h-smart: silent" in files["README.txt"]
+
+
+@pytest.mark.parametrize(("stock", "archives"), [("passed", []), ("failed", [ARCHIVE])])
+def test_a_failure_only_through_snvme_gets_none(tmp_path, stock, archives):
+    other = failure("test_a[stock]", outcome=stock, via="stock")
+    assert finish(tmp_path, failure(via="snvme"), other) == archives
 
 
 def test_data_in_a_failed_assertion_is_left_out(tmp_path):
