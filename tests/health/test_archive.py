@@ -120,9 +120,14 @@ def test_the_kernel_log_keeps_only_storage_and_this_drives_path():
         "BTRFS warning (device nvme0n1): checksum error on dev /dev/nvme0n1 (path: salaries)",
         "Command line: root=/dev/nvme0n1p2 password=x",
         f"nvme nvme1: pci function {OTHER}",
+        "nvme nvme1: I/O 12 QID 3 timeout, aborting",
+        "I/O error, dev nvme1n1, sector 8",
     ]
     lines = [f"[    1.000000] {text}" for text in kept + dropped]
     assert storage_lines(lines, [DRIVE]) == lines[: len(kept)]
+    assert storage_lines(lines, [DRIVE], ["nvme1n1"])[-1] == lines[-1]
+    rebound = [f"[    2.000000] nvme nvme1: {text}" for text in (f"pci function {DRIVE}", "reset")]
+    assert storage_lines(lines + rebound, [DRIVE])[-2:] == rebound
 
 
 SAMPLE = """

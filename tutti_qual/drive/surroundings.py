@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
-from tutti_qual.host.drives import attribute
+from tutti_qual.host.drives import attribute, describe
 from tutti_qual.host.fabric import Function
 from tutti_qual.host.kernel_log import KernelLog
 from tutti_qual.host.links import chain_of
@@ -22,14 +22,23 @@ _OF_STORAGE = re.compile(
     r"|[\w/: ]+ error(, dev| on dev) s?nvme|block s?nvme)"
 )
 _ADDRESS = re.compile(r"\b[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b")
+_DEVICE = re.compile(r"\b(s?nvme\d+)(?:(?:c\d+)?n\d+)?")
 _MOST_LINES = 5000
 
 
-def storage_lines(lines: Iterable[str], addresses: Collection[str]) -> list[str]:
-    """The messages of the NVMe, block and PCIe drivers, but for those about other functions."""
+def storage_lines(
+    lines: Iterable[str], addresses: Collection[str], disks: Collection[str] = ()
+) -> list[str]:
+    """The messages of the NVMe, block and PCIe drivers, but for those about other functions.
+
+    `disks` are the drive's own, since a multipath disk may bear another controller's number.
+    """
     kept = []
+    owners: dict[str, list[str]] = {}  # a controller's name passes from drive to drive
     for line in filter(_OF_STORAGE.match, lines):
         named = _ADDRESS.findall(line)
+        if (device := _DEVICE.search(line)) and device[0] not in disks:
+            named = owners[device[1]] = named or owners.get(device[1], [])
         if not named or any(each in addresses for each in named):
             kept.append(line)
     # A flood must push out neither how the trouble began nor how it ended.
@@ -52,7 +61,8 @@ def surroundings_of(bdf: Bdf) -> dict[str, bytes]:
     files["pcie.json"] = json.dumps(state, indent=1).encode()
     try:
         with KernelLog(from_boot=True) as log:
-            lines = storage_lines(log.text().splitlines(), state)
+            disks = [each.name for each in describe(bdf).namespaces]
+            lines = storage_lines(log.text().splitlines(), state, disks)
     except (SetupError, OSError) as error:
         lines = [str(error)]
     return files | {"kernel.log": "".join(f"{line}\n" for line in lines).encode()}
