@@ -246,6 +246,10 @@ bool tq_relay_pin(struct tq_relay *relay, uintptr_t address, uint32_t stride, ui
 void tq_relay_close(struct tq_relay *relay)
 {
     relay->queue->relay = NULL;
+    /* A closed ring lets go of its file only later, and the guard would find the disk open. This
+     * waits for commands in flight, so it is left out if there are any. */
+    if (relay->engine & TQ_URING && !relay->queue->in_flight)
+        io_uring_unregister_files(&relay->ring);
     if (relay->engine & TQ_URING)
         io_uring_queue_exit(&relay->ring);
     else
