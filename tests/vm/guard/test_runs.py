@@ -18,10 +18,9 @@ SAMPLE = """
 
     pytestmark = pytest.mark.destructive
 
-    def test_overwrites(drives):
-        for drive in drives(2, at_least=1):
-            drive.bound()
-            drive.disk.write_bytes(b"overwritten" * 1000)
+    def test_overwrites(drive):
+        drive.bound()
+        drive.disk.write_bytes(b"overwritten" * 1000)
 
     @pytest.mark.timeout(2, func_only=True)
     def test_times_out(bound):
