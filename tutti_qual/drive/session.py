@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from tutti_native.errors import QualError, SetupError
 from tutti_native.pci import Bdf
 from tutti_qual.drive import guard, leaks, module, rings
+from tutti_qual.drive.borrowing import Borrowing
 from tutti_qual.drive.budget import derive_cap, grant_of
 from tutti_qual.drive.completions import CompletionProbe
 from tutti_qual.drive.health_watch import HealthWatch
@@ -15,21 +16,11 @@ from tutti_qual.drive.journal import Journal, recorded_drives
 from tutti_qual.drive.loaded import LoadedModule
 from tutti_qual.drive.node import recorded_nodes
 from tutti_qual.drive.recover import sweep
-from tutti_qual.drive.restore import (
-    Claim,
-    is_stale,
-    restore,
-    uninterrupted,
-)
-from tutti_qual.drive.target import (
-    RING_HUGE_PAGES,
-    GuardedDrive,
-    rules_of,
-)
-from tutti_qual.errors import NotApplicableError, RestoreError
+from tutti_qual.drive.restore import Claim, is_stale, restore, uninterrupted
+from tutti_qual.drive.target import RING_HUGE_PAGES, GuardedDrive, rules_of
+from tutti_qual.errors import RestoreError
 from tutti_qual.host.drives import describe
 from tutti_qual.host.kernel_log import KernelLog, KernelLogError
-from tutti_qual.inventory.model import Target
 from tutti_qual.recorder import Recorder
 from tutti_qual.site import Site
 
@@ -56,10 +47,10 @@ class DriveSession:
             stack.pop_all()
         self.module = LoadedModule(self.host, self._rules)
         self.completions = CompletionProbe(site.shadow_doorbells_hidden)
-        self._watches: dict[Bdf, HealthWatch] = {}
-        self.health = self._health_of(self.target.bdf)
+        earlier = site.earlier_logs.get(str(self.target.bdf))
+        self.health = HealthWatch(self.target.bdf, record, earlier)
         self._drive: GuardedDrive | None = None
-        self._borrowed: list[tuple[Claim, GuardedDrive]] = []
+        self._borrowing = Borrowing(site, self.host, record, self._purpose)
         self._failures: dict[str, QualError] = {}
         self._patience = _TURN_SECONDS + site.soak_seconds
         self._recovered = self._described = self._stock = self.finished = False
@@ -100,7 +91,6 @@ class DriveSession:
         self._stock, self.host.usual_depth = stock, None
         if destructive:
             guard.require_permission(self.target, self.site.allow_destructive or self.site.in_vm)
-        self._stock = stock
         self._step(self._recover)
         if destructive:
             self._step(self._admit)
@@ -108,7 +98,7 @@ class DriveSession:
         self.health.start()
         if not stock:
             self._step(self._load_module)
-            self._require_room(self.target)
+            self._rules.require_place(self.target.bdf, [x.bdf for x in self.site.host.targets])
         if module_wide:
             self.module.require_alone()
             self._require_no_stuck_drive()
@@ -158,10 +148,6 @@ class DriveSession:
         self.drive.hold()
         self.host.end_bind()
 
-    def _require_room(self, target: Target) -> None:
-        if not self._stock:
-            self._rules.require_place(target.bdf, [each.bdf for each in self.site.host.targets])
-
     def _require_no_stuck_drive(self) -> None:
         for bdf in self.site.unfit:
             if is_stale(Journal(bdf)):
@@ -206,50 +192,10 @@ class DriveSession:
 
     def borrow(self, count: int, at_least: int) -> list[GuardedDrive]:
         """This target and other scratch targets of the run, for a test that has the host alone."""
-        assert self.host.lock.alone
-        others = [x for x in self.site.host.targets if x.scratch and x.bdf != self.target.bdf]
-        for target in [each for each in others if each.bdf in self.site.unfit]:
-            others.remove(target)
-            self._record.note(f"tests of several drives left out {target.bdf}, after its trouble")
-        if len(others) + 1 < at_least:
-            raise NotApplicableError(
-                f"this test needs {at_least} scratch targets, and the run has {len(others) + 1}."
-            )
-        refusals = []
-        for target in others:
-            if len(self._borrowed) + 1 >= count:
-                break
-            try:
-                if all(claim.bdf != target.bdf for claim, _ in self._borrowed):
-                    self._require_room(target)
-                    self._borrow_one(target)
-            except SetupError as error:
-                refusals.append(error)
-                self._record.note(f"tests of several drives left out {target.bdf}: {error}")
-        if len(self._borrowed) + 1 < at_least:
-            raise refusals[0]
+        self._borrowing.take(count, at_least, stock=self._stock, provoked=self.health.provoked)
         if not self._stock:
-            self.reserve_huge_pages(_BORROWED_HUGE_PAGES * len(self._borrowed))
-        return [self.drive, *(drive for _, drive in self._borrowed)][:count]
-
-    def _health_of(self, bdf: Bdf) -> HealthWatch:
-        watch = HealthWatch(bdf, self._record, self.site.earlier_logs.get(str(bdf)))
-        return self._watches.setdefault(bdf, watch)
-
-    def _borrow_one(self, target: Target) -> None:
-        claim = Claim(target.bdf, self._rules, self._purpose, borrow=True)
-        try:
-            if is_stale(claim.journal):
-                claim.forget_superseded()
-                restore(claim, self.host)
-            health = self._health_of(target.bdf)
-            health.provoked = self.health.provoked
-            drive = GuardedDrive(target, claim, self.host, self.site, health)
-            drive.namespaces.require(stock=self._stock)
-            self._borrowed.append((claim, drive))
-        except BaseException:
-            claim.close()
-            raise
+            self.reserve_huge_pages(_BORROWED_HUGE_PAGES * len(self._borrowing.drives))
+        return [self.drive, *self._borrowing.drives][:count]
 
     def end(self, *, passed: bool) -> None:
         """After a test: tidy up, and if it passed, give the leak verdict."""
@@ -257,7 +203,7 @@ class DriveSession:
             steps.callback(self.host.release_binding_lock)
             steps.callback(self.module.put_back)
             before_reload = steps.enter_context(ExitStack())
-            steps.callback(self._give_back_borrowed)
+            steps.callback(self._borrowing.give_back, self._put_back)
             for drive in self._drives():
                 steps.callback(drive.settle)
                 drive.node.close_devices()
@@ -287,11 +233,11 @@ class DriveSession:
             self.module.unload(patience=1)
 
     def _drives(self) -> list[GuardedDrive]:
-        return [drive for drive in (self._drive, *(x for _, x in self._borrowed)) if drive]
+        return [drive for drive in (self._drive, *self._borrowing.drives) if drive]
 
     def addresses(self) -> list[Bdf]:
         """The target, and the drives that this test has borrowed so far."""
-        return [self.target.bdf, *(claim.bdf for claim, _ in self._borrowed)]
+        return [self.target.bdf, *(drive.bdf for drive in self._borrowing.drives)]
 
     def _scope(self) -> leaks.Scope:
         alone = self.host.lock.alone or not self.host.has_company()
@@ -312,13 +258,6 @@ class DriveSession:
         for drive in self._drives():
             found += drive.leaked_qids()
         return found
-
-    def _give_back_borrowed(self) -> None:
-        borrowed, self._borrowed = self._borrowed, []
-        with ExitStack() as steps:
-            for claim, drive in borrowed:
-                steps.callback(claim.close)
-                steps.callback(self._put_back, claim, drive)
 
     def _put_back(self, claim: Claim, drive: GuardedDrive | None) -> None:
         with uninterrupted():
@@ -382,4 +321,4 @@ class DriveSession:
             steps.callback(self.claim.close)
             steps.callback(self._report, self.host.leave)
             steps.callback(self._put_back_own)
-            steps.callback(self._give_back_borrowed)
+            steps.callback(self._borrowing.give_back, self._put_back)
