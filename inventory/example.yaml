@@ -14,7 +14,7 @@ hosts:
     <<: *lab
     ssh: qual@rack1.example
     module:                        # Tutti's own build, in place of our module
-      dir: /opt/tutti/build/cuda-module/module
+      dir: /opt/tutti/build/module
       params: {io_queue_depth: 64}
     targets:
       - {bdf: 0000:08:00.0, serial: S64HNE0T512345, scratch: true}

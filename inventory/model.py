@@ -36,6 +36,17 @@ class Module:
     params: Mapping[str, str] = field(default_factory=dict)
 
 
+def built_modules(folder: Path) -> Path:
+    """Where snvme.ko is, given that folder, a build of Tutti, or the checkout that holds one."""
+    for below in ("", "module/", "build/module/", "*/module/", "build/*/module/"):
+        if len(found := sorted(folder.glob(f"{below}snvme.ko"))) > 1:
+            choices = " or ".join(str(each.parent) for each in found)
+            raise SetupError(f"{folder} holds more than one snvme.ko. Name {choices}.")
+        if found:
+            return found[0].parent
+    return folder
+
+
 @dataclass(frozen=True)
 class Gpu:
     index: int = 0

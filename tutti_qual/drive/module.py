@@ -15,7 +15,7 @@ from tutti_native.waiting import wait_until
 from tutti_qual.host import processes
 from tutti_qual.host.drives import attribute
 from tutti_qual.host.kernel_log import KernelLog
-from tutti_qual.inventory.model import CORE_MODULE, split_parameter
+from tutti_qual.inventory.model import CORE_MODULE, built_modules, split_parameter
 
 SYSFS = Path("/sys/module/snvme")
 CORE = CORE_MODULE
@@ -115,6 +115,7 @@ def other_openers(paths: list[str]) -> list[processes.Holder]:
 def module_folder(folder: Path | None) -> Path:
     """The folder to load from: `folder`, checked, or a build of ours for the running kernel."""
     if folder is not None:
+        folder = built_modules(folder)
         if not (folder / _FILES["snvme"]).is_file():
             raise SetupError(f"{folder} holds no snvme.ko. Name the folder of a built module.")
         return folder

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tutti_native.errors import SetupError
 from tutti_native.submit import precompile_host
-from tutti_qual.inventory.model import Host, Vm
+from tutti_qual.inventory.model import Host, Vm, built_modules
 from tutti_qual.paths import PACKAGES_DIR
 from tutti_qual.toolchain.module_build import build_module, build_standin
 from tutti_qual.vm.guest import Guest
@@ -37,7 +37,10 @@ class Launcher:
         _byte_compile()
         precompile_host()
         standin = build_standin(kernel.headers) if can_build else None
-        return cls(vm, kernel, standin, host.module.dir or build_module(kernel.headers))
+        modules = (
+            built_modules(host.module.dir) if host.module.dir else build_module(kernel.headers)
+        )
+        return cls(vm, kernel, standin, modules)
 
     def boot(
         self,

@@ -16,6 +16,7 @@ from tutti_qual.host.machine import (
     read_int,
     read_text,
 )
+from tutti_qual.inventory.model import built_modules
 
 _NODE = re.compile(r"/dev/(snvm_control|s?snvme[0-9]\w*)")
 _RELOAD = "stop its users and `rmmod snvme` (then snvme_core, if loaded); a run loads the new one"
@@ -23,7 +24,7 @@ _RELOAD = "stop its users and `rmmod snvme` (then snvme_core, if loaded); a run 
 
 def module_files(scope: Scope) -> list[Path]:
     folder = scope.host.module.dir
-    return sorted(folder.glob("snvme*.ko")) if folder else []
+    return sorted(built_modules(folder).glob("snvme*.ko")) if folder else []
 
 
 def is_signed(file: Path) -> bool:
@@ -42,10 +43,10 @@ def vermagic(scope: Scope) -> Iterator[Finding]:
     if folder is None:
         return
     files = module_files(scope)
-    if folder / "snvme.ko" not in files:
+    if built_modules(folder) / "snvme.ko" not in files:
         yield problem(
             f"{folder} holds no snvme.ko",
-            "name the folder with the .ko files, which in a Tutti build is build/PRESET/module",
+            "name the folder with the .ko files, which in a Tutti build is build/module",
         )
     for file in files:
         built_for = _modinfo(file, "vermagic").partition(" ")[0]
