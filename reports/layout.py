@@ -11,7 +11,8 @@ VERDICT = "verdict.json"
 INDEX = "index.html"
 JUNIT = "junit.xml"
 MEASUREMENTS = "measurements.csv"
-RUN_FILES = (VERDICT, INDEX, JUNIT, MEASUREMENTS)
+PORT_WORK_LIST, PORT_SARIF = "port-work-list.txt", "port.sarif"
+RUN_FILES = (VERDICT, INDEX, JUNIT, MEASUREMENTS, PORT_WORK_LIST, PORT_SARIF)
 
 ALLURE_RESULTS = "allure-results"
 REPORT = "report.html"

@@ -8,6 +8,7 @@ from pathlib import Path
 from tutti_native.errors import SetupError
 from tutti_native.process import run, which
 from tutti_qual.inventory.model import Host, Vm
+from tutti_qual.portcheck.clang import find_clang, precompiled
 from tutti_qual.reports.generator import ensure_generator
 from tutti_qual.toolchain.compilers import built_with, find_compiler
 from tutti_qual.vm.kernels import known_series
@@ -20,7 +21,7 @@ _VM = ("qemu-system-x86", "busybox-static", "udev", "zstd")
 _TESTS = (
     *("bcache-tools", "cryptsetup-bin", "dmsetup", "fdisk", "lvm2", "mdadm"),  # kinds of use
     *("openssh-client", "openssh-server", "sudo"),  # a lab on loopback
-    *("hipcc", "libamdhip64-dev", "rocm-device-libs", "cmake"),  # vendors and ports
+    *("hipcc", "libamdhip64-dev", "rocm-device-libs", "ninja-build"),  # vendors and ports
     *("chromium", "fio", "git", "nvme-cli"),
 )
 # Any build of these will do, wherever it came from.
@@ -35,6 +36,8 @@ def provision(vm: bool, tests: bool) -> None:
     if not vm and not headers.is_dir():
         wanted.append(f"linux-headers-{release}")
     _install(wanted)
+    if tests:
+        provision_port()
     if not vm and headers.is_dir() and not find_compiler(headers):
         _install([built_with(headers)])
     print("set-up: the Allure generator", flush=True)
@@ -51,6 +54,22 @@ def provision(vm: bool, tests: bool) -> None:
     if tests:
         print("set-up: NVIDIA's peer-memory header", flush=True)
         nv_p2p_header()
+
+
+def provision_port() -> None:
+    """Any clang from 14 on will do, so one that is here already is kept."""
+    wanted = ["gcc", "g++", "make", "cmake"]
+    try:
+        find_clang()
+    except SetupError:
+        wanted.append("clang")
+    _install(wanted)
+    print("set-up: the C++ library, precompiled for checking a port", flush=True)
+    try:
+        for language, year in ("c++", 17), ("c++", 20), ("device", 17), ("launcher", 17):
+            precompiled(find_clang(), language, f"-std=gnu++{year}")
+    except SetupError as error:
+        print(f"set-up: {error}")
 
 
 def _install(packages: Sequence[str]) -> None:

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.port.tree import Tree
+from tests.port.tree import STORE, Tree
 from tutti_qual.paths import PACKAGES_DIR
-from tutti_qual.portcheck.checkout import shim_of
 from tutti_qual.toolchain.module_build import build_module
 from tutti_qual.vm.kernels import find_kernel
 
@@ -63,7 +62,8 @@ def test_qualifying_a_build(tmp_path):
 def test_checking_a_port(tmp_path):
     """A small tree stands in for Tutti's, and has the gap that the guide shows."""
     tree = Tree.make(tmp_path / "Tutti")
-    tree.edit(shim_of("host"), "", "inline int cudaEventQuery(void *event) { return 0; }\n")
+    pin = "int pin(void **pages) { return cudaHostAlloc(pages, 4096, 0); }"
+    tree.add(STORE, f"#ifndef TUTTI_USE_HOST\n{pin}\n#endif")
     assert follow("guides/port.md", tmp_path)
 
 

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from tests.port.tree import Tree
+from tests.port.tree import KERNEL, Tree
 from tutti_qual.portcheck.checkout import DEVICE_CODE
 
 PROJECT = f"""\
@@ -12,10 +12,10 @@ project(small NONE)
 if(BROKEN)
   message(FATAL_ERROR "no SDK")
 endif()
-foreach(source {" ".join(DEVICE_CODE)})
+foreach(source {" ".join(DEVICE_CODE).replace("tutti/", "${LAYOUT}/")})
   get_filename_component(name ${{source}} NAME)
   add_custom_command(OUTPUT ${{name}}.o VERBATIM
-    COMMAND cc -x c -c ${{CMAKE_SOURCE_DIR}}/${{source}} -o ${{name}}.o)
+    COMMAND cc -x c ${{FLAGS}} -c ${{CMAKE_SOURCE_DIR}}/${{source}} -o ${{name}}.o)
   add_custom_target(make_${{name}} ALL DEPENDS ${{name}}.o)
 endforeach()
 enable_testing()
@@ -33,8 +33,11 @@ case(layerwise_kv_overlap hardware "sh ./workload.sh")
 
 def make_build(tree: Tree, profile: str, *options: str, compiled: bool = True) -> Path:
     """`unit.sh` and `workload.sh` in the folder decide how those two cases end."""
-    tree.write("CMakeLists.txt", PROJECT)
-    folder = tree.root / "build" / profile
+    tree.write("CMakeLists.txt", PROJECT.replace("${LAYOUT}", tree.layout))
+    for path in DEVICE_CODE:
+        if not tree.file(path).exists() or tree.file(path).read_text() == KERNEL:
+            tree.write(path, "int kernel;\n")
+    folder = tree.root / "build" / (profile if tree.layout == "tutti" else "")
     command = ["cmake", "-S", tree.root, "-B", folder, f"-DTUTTI_ACCELERATOR={profile.upper()}"]
     if not subprocess.run([*map(str, command), *options], timeout=120).returncode and compiled:
         subprocess.run(["cmake", "--build", str(folder)], timeout=120, check=False)

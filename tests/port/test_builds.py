@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.port.builds import make_build, ran
+from tests.port.tree import Tree
 from tutti_native.errors import SetupError
 from tutti_qual.inventory.model import Host
 from tutti_qual.portcheck.build import builds_of
@@ -28,25 +29,32 @@ def judged(folder, **options):
     return [criterion.judge(runner)[0] for criterion in criteria(request).values()]
 
 
+def criterion(number, folder, **options):
+    request = site(folder, **options)
+    return [*criteria(request).values()][number - 1].judge(Runner(request))[0]
+
+
 def states(folder, **options):
     request = site(folder, **options)
     (build,) = builds_of(request).values()
     return {case.name: Runner(request).outcome(build, case).state for case in list_cases(build)}
 
 
+@pytest.mark.slow
 def test_a_folder_of_sound_builds_meets_all_five(tree):
     folders = [make_build(tree, profile) for profile in ("cuda", "host", "musa")]
     (folders[0] / "workload.sh").write_text("false")
     assert judged(tree.root / "build", **ALLOWED) == ["met"] * 5
     for folder in folders[:2]:
         (folder / "unit.sh").write_text("false")
-    assert judged(tree.root / "build") == ["failed", "failed", "met", "met", "not run"]
+    assert [criterion(n, tree.root / "build") for n in (1, 2, 5)] == ["failed", "failed", "not run"]
 
 
 def test_source_alone_meets_nothing(tree):
     assert judged(None, tutti_src=tree.root, accel="musa") == ["not run"] * 5
 
 
+@pytest.mark.slow
 def test_a_leftover_error_fails_criterion_3(tree):
     tree.edit(shim_of("musa"), "", "#error unfinished\n")
     assert judged(make_build(tree, "musa"))[2:] == ["failed", "met", "not run"]
@@ -61,24 +69,24 @@ def test_files_left_by_an_earlier_configure_do_not_count(tree):
     folder = make_build(tree, "musa", compiled=False)
     os.utime(folder / "CMakeFiles/TargetDirectories.txt", (0, time.time() - 60))
     make_build(tree, "musa", "-DBROKEN=1")
-    assert judged(folder)[2] == "failed"
+    assert criterion(3, folder) == "failed"
 
 
 def test_files_left_by_another_profile_do_not_count(tree):
     folder = make_build(tree, "musa", compiled=False)
     (folder / "CMakeFiles/flags.make").write_text("CXX_DEFINES = -DTUTTI_USE_HOST=1")
-    assert judged(folder)[2] == "failed"
+    assert criterion(3, folder) == "failed"
 
 
 def test_device_code_that_does_not_compile_fails_criterion_4(tree):
     tree.write(DEVICE_CODE[1], "not C")
-    assert judged(make_build(tree, "musa"))[2:4] == ["met", "failed"]
+    assert criterion(4, make_build(tree, "musa")) == "failed"
 
 
 def test_an_object_older_than_its_source_does_not_count(tree):
     folder = make_build(tree, "musa")
     os.utime(tree.root / DEVICE_CODE[0], (0, time.time() + 60))
-    assert judged(folder)[3] == "failed"
+    assert criterion(4, folder) == "failed"
 
 
 @pytest.mark.parametrize(
@@ -91,7 +99,40 @@ def test_an_object_older_than_a_header_that_it_uses_does_not_count(tree, header,
     tree.edit(DEVICE_CODE[0], "", '#include "own.h"\n')
     os.utime(tree.root / DEVICE_CODE[0], (0, 0))
     os.utime(tree.root / header, (0, time.time() + 60))
-    assert judged(folder)[3] == state
+    assert criterion(4, folder) == state
+
+
+def test_an_object_made_by_another_command_does_not_count(tree):
+    folder = make_build(tree, "musa", "-GNinja")
+    assert criterion(4, folder) == "met"
+    make_build(tree, "musa", "-DFLAGS=-DOTHER", compiled=False)
+    assert criterion(4, folder) == "failed"
+
+
+def test_upstreams_one_build_folder_is_stale_after_a_failed_rebuild(tmp_path):
+    tree = Tree.make(tmp_path, "csrc")
+    folder = make_build(tree, "musa")
+    assert folder == tree.root / "build" and criterion(4, folder) == "met"
+    tree.write(DEVICE_CODE[0], "not C")
+    os.utime(tree.file(DEVICE_CODE[0]), (0, time.time() + 60))
+    assert criterion(4, folder) == "failed"
+
+
+@pytest.mark.parametrize("newer", ["flags.make", "sdk.h"])
+def test_an_object_older_than_its_flags_or_a_recorded_header_does_not_count(tree, newer):
+    folder = make_build(tree, "musa")
+    (folder / "submit_one.cu.o.d").write_text(
+        f"x.o: \\\n {folder / 'sdk.h'}".replace("a c", "a\\ c")
+    )
+    (folder / newer).touch()
+    os.utime(folder / newer, (0, time.time() + 60))
+    assert criterion(4, folder) == "failed"
+
+
+def test_an_object_whose_source_is_gone_does_not_count(tree, tmp_path):
+    folder = make_build(tree, "musa").rename(tmp_path / "build")
+    tree.root.rename(tmp_path / "elsewhere")
+    assert criterion(4, folder) == "failed"
 
 
 def test_the_wrong_kernel_backend_is_found(tree):
@@ -113,7 +154,7 @@ def test_the_wrong_kernel_backend_is_found(tree):
 def test_the_workload_is_met_only_if_it_ran_and_passed(tree, script, state):
     folder = make_build(tree, "musa", compiled=False)
     (folder / "workload.sh").write_text(script)
-    assert judged(folder, **ALLOWED)[4] == state
+    assert criterion(5, folder, **ALLOWED) == state
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.port.tree import Tree
 from tutti_qual.portcheck.checkout import SELECTOR, UAPI, Checkout, shim_of
 from tutti_qual.portcheck.selector import selector_gaps
 from tutti_qual.portcheck.uapi import uapi_gaps
@@ -74,6 +75,19 @@ def test_a_change_to_the_abi_is_found(tree, unguarded, uapi, old, new, on, text)
     assert len({finding.subject for finding in found}) == 1
     assert text in found[0].text
     assert found[0].line == tree.line(UAPI, on)
+
+
+def test_a_missing_header_fails(tree, uapi):
+    tree.edit(UAPI, None, "")
+    assert [finding.subject for finding in uapi()] == ["header"]
+
+
+def test_the_header_is_read_in_upstreams_layout(tmp_path):
+    tree = Tree.make(tmp_path / "moved", "csrc")
+    tree.edit(UAPI, "_IOW(0x80, 13", "_IOW(0x80, 16")
+    assert "NVM_DESTROY_QUEUE_GROUP" in [
+        x.subject for x in uapi_gaps(Checkout(tree.root), tmp_path)
+    ]
 
 
 def test_swapped_fields_are_named_although_the_header_asserts_too(tree, uapi):

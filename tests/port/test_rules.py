@@ -1,225 +1,239 @@
-"""Each source rule finds the fault that breaks it, at the right line, and nothing else."""
+"""Each rule passes a sound tree, and finds what breaks it at the right line, in both layouts."""
+
+import json
 
 import pytest
 
-from tests.port.tree import LISTS, MACROS, STORE
-from tutti_qual.portcheck import cmake, device, shims
+from tests.port.tree import LISTS, MACROS, STORE, TOOLCHAIN, Tree, shim
+from tutti_qual.portcheck import compiled
 from tutti_qual.portcheck.checkout import (
+    BREAKS,
+    DEPARTS,
+    DEVICE_CODE,
+    HARMS,
     KERNEL_MODULES,
+    LAYOUTS,
     PRIMITIVES,
     QUEUE,
     SELECTOR,
     Checkout,
-    by_id,
     primitives_of,
     shim_of,
     toolchain_of,
 )
 
+pytestmark = pytest.mark.slow
+
 SHIM, MUSA, TOOLS = shim_of("musa"), primitives_of("musa"), toolchain_of("musa")
-STRONG = "__threadfence_system()"
-PUBLISH = "__threadfence_system(); // publish"
-RING = "*(sq->db) = tail;"
-WEAK = "fence:musa-TUTTI_THREADFENCE_SYSTEM"
-PRESET = '{"configurePresets": [{"cacheVariables": {"TUTTI_ACCELERATOR": "MUSA",\n%s}}]}'
-RULES = {
-    "toolchain": (cmake.toolchain_gaps, ""),
-    "backend": (cmake.backend_gaps, "host"),
-    "shim": (shims.shim_gaps, "cuda"),
-    "error": (shims.leftover_errors, ""),
-    "primitive": (device.primitive_gaps, ""),
-    "fence": (device.weak_fences, "host"),
-    "doorbell": (device.doorbell_gaps, "host"),
-}
-
-
-def findings(tree, accel=None):
-    checkout = Checkout(tree.root, accel)
-    groups = [
-        ("include", by_id("", shims.direct_includes(checkout))),
-        ("link", by_id("", cmake.direct_links(checkout))),
-    ]
-    for name, (rule, exempt) in RULES.items():
-        profiles = [profile for profile in checkout.profiles() if profile != exempt]
-        groups += [(name, by_id(profile, rule(checkout, profile))) for profile in profiles]
-    return {
-        f"{name}:{key}": found for name, cases in groups for key, found in cases.items() if found
-    }
-
-
-def test_a_sound_tree_has_no_finding(tree):
-    assert findings(tree) == {}
-
-
-def test_there_are_18_primitives():
-    assert set(device.required_macros()) == {
-        line.split()[1].partition("(")[0] for line in MACROS.splitlines()
-    }
-
-
-# The file, the text to replace, its replacement, the finding's id, and the text on its line.
-FAULTS = [
-    (TOOLS, None, "", "toolchain:musa-file", ""),
-    (TOOLS, "(tutti_configure", "(other", "toolchain:musa-tutti_configure_cuda_like", ""),
-    (TOOLS, "MUSA=1", "MUSA=0", "toolchain:musa-TUTTI_USE_MUSA", "function("),
-    (TOOLS, "  target_", "  # target_", "toolchain:musa-TUTTI_USE_MUSA", "function("),
-    (TOOLS, "MUSA=1", "MUSA=1 TUTTI_USE_CUDA=1", "toolchain:musa-TUTTI_USE_CUDA", "target_"),
-    (TOOLS, " musart", ' ""', "toolchain:musa-TUTTI_ACCEL_RUNTIME_LIBS", "function("),
-    (TOOLS, "DRIVER_LIBS", "OTHER", "toolchain:musa-TUTTI_ACCEL_DRIVER_LIBS", "function("),
-    (TOOLS, "", "\nset(TUTTI_P2P_BACKEND nvidia)\n", "backend:musa-TUTTI_P2P_BACKEND", "P2P"),
+KERNEL, MORE, PRESETS = DEVICE_CODE[0], "tutti/more.cpp", "CMakePresets.json"
+PRESET = {"name": "last", "inherits": "musa", "cacheVariables": {"TUTTI_P2P_BACKEND": "nvidia"}}
+BASE = {"name": "musa", "binaryDir": "build", "cacheVariables": {"TUTTI_ACCELERATOR": "MUSA"}}
+TIMER = (
+    "inline __device__ unsigned long long now() { unsigned long long t; "
+    'asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); return t; }\n'
+    "#define TUTTI_TIMER() now()\n#define TUTTI_HELPER 1\n"
+    "#define TUTTI_ATOMIC_MAX(p, v) atomicMax(p, v)\n"
+)
+USES = """\
+#ifndef TUTTI_USE_HOST
+int pin(void **p) { return cudaHostAlloc(p, 8, cudaHostAllocDefault); }
+#endif
+#ifdef TUTTI_USE_CUDA
+int only_for_cuda() { return cudaDeviceReset(); }
+#endif
+#ifdef TUTTI_USE_MUSA
+#include <mcr/mc_runtime.h>
+#endif
+"""
+LINKS = """\
+function(link_to target)
+  target_link_libraries(${target} PRIVATE ${ARGN})
+endfunction()
+link_to(store m
+  cudart)
+if(TUTTI_ACCELERATOR STREQUAL CUDA)
+  link_to(store CUDA::cuda_driver)
+endif()
+"""
+# The file, the text to replace, and its replacement.
+EDITS = [
+    (TOOLS, "MUSA=1", "MUSA=0 TUTTI_USE_CUDA=1"),
+    (TOOLS, "DRIVER_LIBS", "OTHER"),
+    (PRESETS, "", json.dumps({"version": 3, "configurePresets": [BASE, PRESET]}, indent=1)),
+    (SHIM, "#define cudaStreamNonBlocking musaStreamNonBlocking", '#  error "port me"'),
+    (SHIM, "musaMemset", "musaMemsett"),
+    (STORE, "int clear", f"{USES}int clear"),
+    (PRIMITIVES, "#define TUTTI_DEVICE", f"{TIMER}#define TUTTI_DEVICE"),
+    (MUSA, "#define TUTTI_CLOCK clock()", "#define TUTTI_ATOMIC_MAX(p, v) atomicMin(p, v)"),
+    (MUSA, "#define TUTTI_GLOBAL __global__", ""),
+    (MUSA, "TUTTI_CLOCK64 ", "TUTTI_CLOCK64() "),
+    (MUSA, "__threadfence_system()", "__threadfence()"),
+    (KERNEL, "TUTTI_THREAD_IDX_X", "TUTTI_TIMER()"),
     (
-        "CMakePresets.json",
+        KERNEL,
+        "void launch",
+        'template <int> __device__ void f() { asm("membar.gl;"); }\nvoid launch',
+    ),
+    (QUEUE, "__threadfence_system();", "TUTTI_THREADFENCE_SYSTEM;"),
+    (LISTS, "add_library(store store.cpp)", "add_library(store store.cpp more.cpp)"),
+    (LISTS, "if(NOT", f"{LINKS}if(NOT"),
+    ("tutti/more.cpp", "", "#ifdef TUTTI_USE_MUSA\nint start() { return cuInit(0) }\n#endif\n"),
+    (
+        "tutti/unlisted.h",
         "",
-        PRESET % '"TUTTI_P2P_BACKEND": "nvidia"',
-        "backend:musa-TUTTI_P2P_BACKEND",
-        "P2P",
+        '/*\n*/ # include "cuda.h"\n#if 0\n#include <cuda_runtime.h>\n#endif\n',
     ),
-    (SHIM, None, "", "shim:musa-file", ""),
-    (SHIM, "#define cudaMemset ", "// #define cudaMemset ", "shim:musa-cudaMemset", ""),
-    (SHIM, "musaMemset\n", "cudaMemset\n", "shim:musa-cudaMemset", ""),
-    (SHIM, "using cudaError_t = musaError_t;", "", "shim:musa-cudaError_t", ""),
-    (SHIM, "typedef musaStream_t cudaStream_t;", "", "shim:musa-cudaStream_t", ""),
-    (SHIM, "#define cudaErrorInvalidValue", "#define x", "shim:musa-cudaErrorInvalidValue", ""),
-    (
-        SHIM,
-        "#define cudaSuccess musaSuccess",
-        "#if 0\n#define cudaSuccess 0\n#endif",
-        "shim:musa-cudaSuccess",
-        "",
-    ),
-    (SHIM, "(out, size) ", "(out) ", "shim:musa-cudaMalloc-signature", "cudaMalloc"),
-    (SHIM, "unused = 0", "unused", "shim:musa-cudaGetErrorString-signature", "cudaGetErr"),
-    (SHIM, "musaMemsetAsync", "musaMemset", "shim:musa-cudaMemsetAsync-signature", "Async"),
-    (SHIM, "musaSuccess", "musaErrorInvalidValue", "shim:musa-cudaSuccess-mapping", "cudaSuccess"),
-    (SHIM, "using", '#  error "port me"\nusing', "error:musa-musa.h-port_me", "port me"),
-    (
-        MUSA,
-        "",
-        "#ifdef __MUSACC__\n#error it's unfinished\n#endif\n",
-        "error:musa-musa_primitives.h-it_s_unfinished",
-        "#error",
-    ),
-    (MUSA, "#define TUTTI_CLOCK clock()", "", "primitive:musa-TUTTI_CLOCK", ""),
-    (MUSA, "TUTTI_CLOCK64 ", "TUTTI_CLOCK64() ", "primitive:musa-TUTTI_CLOCK64-shape", "CLOCK64"),
-    (MUSA, "(m, v, s, n) _", "(m, v, s) _", "primitive:musa-TUTTI_SHFL_SYNC-shape", "SHFL"),
-    (PRIMITIVES, "#define TUTTI_SHARED", "#define OTHER", "primitive:cuda-TUTTI_SHARED", ""),
-    (PRIMITIVES, "musa_primitives.h", "maca_primitives.h", "primitive:musa-included", ""),
-    (PRIMITIVES, STRONG, "__threadfence()", WEAK.replace("musa", "cuda"), "FENCE_SYSTEM"),
-    *(
-        (MUSA, STRONG, weaker, WEAK, "FENCE_SYSTEM")
-        for weaker in (
-            "__threadfence()",
-            "TUTTI_THREADFENCE",
-            "/* __threadfence_system() */",
-            "__threadfence_system",
-            'asm volatile("fence.sc.gpu;")',
-            'asm volatile("fence.sc.sys;")',
-            "undefined_fence_system()",
-            "fence_system()\ninline void fence_system() { __threadfence(); }",
-            "__membar_sys()\n#define __membar_sys __threadfence",
-        )
-    ),
-    (
-        MUSA,
-        "#define TUTTI_THREADFENCE ",
-        "#if SDK_VERSION < 5\n#define TUTTI_THREADFENCE_SYSTEM __threadfence_block()\n#endif\n"
-        "#define TUTTI_THREADFENCE ",
-        WEAK,
-        "_block",
-    ),
-    (QUEUE, None, "", "doorbell:musa-file", ""),
-    (QUEUE, " || defined(TUTTI_USE_MUSA)", "", "doorbell:musa-ptx", "st.mmio"),
-    (QUEUE, PUBLISH, "__threadfence();", "doorbell:musa-fence", RING),
-    (QUEUE, PUBLISH, f"// {PUBLISH}", "doorbell:musa-fence", RING),
-    (QUEUE, PUBLISH, f"if (rare) {{ {STRONG}; }}", "doorbell:musa-fence", RING),
-    (QUEUE, PUBLISH, f"if (rare) {STRONG};", "doorbell:musa-fence", RING),
-    (QUEUE, f"{PUBLISH}\n        {RING}", f"{RING}\n{PUBLISH}", "doorbell:musa-fence", RING),
-    (QUEUE, RING, "", "doorbell:musa-no-write", ""),
-    (QUEUE, "relaxed.sys", "relaxed.gpu", "doorbell:cuda-fence", "st.mmio"),
-    (STORE, "", '/*\n*/ # include "cuda.h"\n', f"include:{STORE}-cuda.h", "cuda.h"),
-    (
-        STORE,
-        "",
-        'auto glob = "/*";\n#ifdef X\n#include <cuda_runtime.h>\n#endif // */\n',
-        f"include:{STORE}-cuda_runtime.h",
-        "cuda_runtime",
-    ),
-    (LISTS, "})", "}\n CUDA::cudart)", f"link:{LISTS}-CUDA.cudart", "CUDA::"),
-    (LISTS, "})", "} -lcuda)", f"link:{LISTS}--lcuda", "-lcuda"),
-    (LISTS, "", 'set(LIBS "a;CUDA::cuda_driver")\n', f"link:{LISTS}-CUDA.cuda_driver", "LIBS"),
-    (TOOLS, "musart", "CUDA::cudart", f"link:{TOOLS}-CUDA.cudart", "RUNTIME"),
+    ("tools/CMakeLists.txt", "", "#[[\nCUDA::cuda_driver ]]\nlink_libraries(CUDA::cudart)\n"),
 ]
-
-
-@pytest.mark.parametrize(("path", "old", "new", "key", "on"), FAULTS, ids=[f[3] for f in FAULTS])
-def test_a_fault_is_found(tree, path, old, new, key, on):
-    tree.edit(path, old, new)
-    found = findings(tree, "cuda" if ":cuda-" in key else "musa")
-    assert list(found) == [key]
-    assert str(found[key][0]).startswith(f"{path}:{tree.line(path, on) if on else 1}: ")
+# Each finding's id, its file, the text on its line, and its rank.
+FOUND = {
+    "toolchain:musa-TUTTI_USE_MUSA": (TOOLS, "function(", BREAKS),
+    "toolchain:musa-TUTTI_USE_CUDA": (TOOLS, "MUSA=0", BREAKS),
+    "toolchain:musa-TUTTI_ACCEL_DRIVER_LIBS": (TOOLS, "function(", DEPARTS),
+    "backend:musa-TUTTI_P2P_BACKEND": (PRESETS, "nvidia", HARMS),
+    "shim:musa-cudaHostAlloc": (SHIM, "", BREAKS),
+    "shim:musa-cudaHostAllocDefault": (SHIM, "", BREAKS),
+    "shim:musa-cudaStreamNonBlocking": (SHIM, "", DEPARTS),
+    "shim:musa-cudaMemset-mapping": (SHIM, "Memsett", BREAKS),
+    "error:musa-musa.h-port_me": (SHIM, "port me", BREAKS),
+    "primitive:musa-TUTTI_TIMER": (MUSA, "", BREAKS),
+    "primitive:musa-TUTTI_GLOBAL": (MUSA, "", BREAKS),
+    "primitive:musa-TUTTI_CLOCK": (MUSA, "", DEPARTS),
+    "primitive:musa-TUTTI_CLOCK64-shape": (MUSA, "CLOCK64", BREAKS),
+    "primitive:musa-TUTTI_ATOMIC_MAX-meaning": (MUSA, "atomicMin", HARMS),
+    "fence:musa-TUTTI_THREADFENCE_SYSTEM": (MUSA, "FENCE_SYSTEM", HARMS),
+    "doorbell:musa-fence": (QUEUE, "*(sq->db) = tail", HARMS),
+    "source:musa-cuInit": ("tutti/more.cpp", "cuInit", BREAKS),
+    "source:musa-tutti/more.cpp-expected_after_return_statement": (MORE, "cuInit", BREAKS),
+    f"foreign:musa-{STORE}-mc_runtime.h": (STORE, "mcr/", BREAKS),
+    f"foreign:musa-{KERNEL}-membar.gl": (KERNEL, "membar", BREAKS),
+    "include:tutti/unlisted.h-cuda.h": ("tutti/unlisted.h", "cuda.h", DEPARTS),
+    f"link:{LISTS}-cudart": (LISTS, "  cudart)", BREAKS),
+    f"link:{LISTS}-CUDA.cuda_driver": (LISTS, "CUDA::", DEPARTS),
+    "link:tools/CMakeLists.txt-CUDA.cudart": ("tools/CMakeLists.txt", "CUDA::cudart", DEPARTS),
+}  # fmt: skip
 
 
 @pytest.mark.parametrize(
-    ("path", "old", "new"),
-    [
-        (STORE, "", "// #include <cuda.h>\n/*\n#include <cuda.h>\n*/\n"),
-        (STORE, "", "// continued \\\n#include <cuda.h>\n"),
-        (STORE, "", 'auto text = R"x(\n#include <cuda.h>\n)x";\n'),
-        (STORE, "", "#if 0\n#include <cuda.h>\n#endif\n#include <my_cuda.h>\n"),
-        ("examples/demo.cu", "", "#include <cuda.h>\n"),
-        (LISTS, "", '#[[\nlink_libraries(CUDA::cudart)\n]]\nmessage("CUDA::cudart")\n'),
-        (LISTS, "})", "} tutti_cuda_like cuda_helpers)"),
-        (SHIM, "", "// #error was here\n#if 0\n#error old\n#endif\n"),
-        (PRIMITIVES, STRONG, 'asm volatile("fence.acq_rel.sys;" ::: "memory")'),
-        (MUSA, STRONG, f"full()\ninline __device__ void full() {{ {STRONG}; }}"),
-        (MUSA, "", "#ifndef __MUSA_ARCH__\n#define TUTTI_THREADFENCE_SYSTEM\n#endif\n"),
-        (QUEUE, PUBLISH, "TUTTI_THREADFENCE_SYSTEM;"),
-        (QUEUE, RING, "sq->db[0] = tail;"),
-    ],
+    ("layout", "accel"), [("csrc", "maca"), ("tutti", "cuda"), ("csrc", "host")]
 )
-def test_what_only_looks_like_a_fault_is_not_one(tree, path, old, new):
-    tree.edit(path, old, new)
-    assert findings(tree) == {}
-
-
-def test_a_prototype_is_not_a_fence(tree):
-    tree.edit(QUEUE, "", "void poll(queue *cq);\n")
-    tree.edit(QUEUE, PUBLISH, "")
-    assert list(findings(tree, "maca")) == ["doorbell:maca-fence"]
-
-
-def test_a_vendors_header_is_checked_even_where_inline_macros_stand_in_for_it(tree):
-    tree.write(PRIMITIVES, MACROS)
-    assert findings(tree) == {}
-    tree.edit(MUSA, "#define TUTTI_CLOCK clock()", "")
-    tree.edit(MUSA, STRONG, "__threadfence()")
-    assert list(findings(tree)) == ["primitive:musa-TUTTI_CLOCK", WEAK]
-
-
-def test_build_folders_are_not_sources(tree):
+def test_a_sound_tree_has_no_finding(tmp_path, layout, accel):
+    tree = Tree.make(tmp_path / "a checkout", layout)
     tree.write("tutti/out/CMakeCache.txt", "")
     tree.write("tutti/out/probe.cu", "#include <cuda.h>\n")
-    tree.write("tutti/out/export.cmake", "link_libraries(CUDA::cudart)")
-    assert findings(tree) == {}
+    tree.edit(STORE, "", '// #include <cuda.h>\nauto text = R"x(\n#include <cuda.h>\n)x";\n')
+    tree.add(LISTS, 'message("CUDA::cudart")\nadd_library(cuda INTERFACE)\nlink_libraries(cuda)')
+    tree.edit(toolchain_of("maca"), "", 'message(FATAL_ERROR "the MACA SDK was not found")\n')
+    toolkit = tmp_path / "toolkit"  # the build may name one that happens to be installed
+    (toolkit / "cuda/std/__cccl").mkdir(parents=True)
+    (toolkit / "cuda_runtime.h").write_text("#error this is not the profile's")
+    tree.edit(LISTS, "", f'include_directories("{toolkit}")\n')
+    assert tree.findings(accel) == {}
 
 
-def test_a_missing_backend_is_found_for_the_profiles_that_use_it(tree):
-    tree.edit(f"{KERNEL_MODULES}/snvme/peer_memory/metax.c", None, "")
-    assert list(findings(tree)) == ["backend:musa-file", "backend:maca-file"]
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_fault_has_one_finding_with_the_same_id_in_both_layouts(tmp_path, layout):
+    tree = Tree.make(tmp_path / "a checkout", layout)
+    for edit in EDITS:
+        tree.edit(*edit)
+    found = tree.findings("musa")
+    assert {key: (tree.root / x.path, x.line, x.rank) for key, (x, *_) in found.items()} == {
+        key: (tree.file(path), tree.line(path, text), rank)
+        for key, (path, text, rank) in FOUND.items()
+    }
+    (pinned,) = found["shim:musa-cudaHostAlloc"]
+    assert pinned.uses == ((f"{layout}/store.cpp", tree.line(STORE, "cudaHostAlloc")),)
 
 
-def test_without_host_h_no_shim_passes(tree):
+def test_no_rule_passes_when_its_file_is_missing(tmp_path):
+    tree = Tree.make(tmp_path, "csrc")
+    backend = f"{KERNEL_MODULES}/snvme/peer_memory/metax.c"
+    for path in (SHIM, MUSA, TOOLS, QUEUE, backend):
+        tree.edit(path, None, "")
+    rules = {"toolchain", "backend", "shim", "error", "primitive", "doorbell"}
+    expected = {*(f"{rule}:musa-file" for rule in rules), "fence:musa-undefined"}
+    assert expected | {"source:musa-configures"} <= set(tree.findings("musa"))
+
+
+def test_nothing_behind_a_syntax_error_passes(tree):
+    tree.edit(SHIM, "typedef", "int broken(;\ntypedef")
+    found = tree.findings("musa", "shim", "primitive", "fence", "doorbell", "source")
+    assert {key.partition(":")[0] for key in found} == {
+        *("shim", "primitive", "fence", "doorbell", "source")
+    }
+    places = {(each.path, each.line) for findings in found.values() for each in findings}
+    assert places == {(SHIM, tree.line(SHIM, "broken"))}
+
+
+def test_what_would_leave_nothing_to_check_is_found(tree):
+    tree.edit(QUEUE, "*(sq->db) = tail;", "")
+    tree.edit(PRIMITIVES, "musa_primitives.h", "maca_primitives.h")
+    tree.edit(LISTS, "  target_sources", "  # target_sources")
     tree.edit(shim_of("host"), None, "")
-    assert set(findings(tree)) == {"shim:host-file", "shim:musa-reference", "shim:maca-reference"}
+    assert set(tree.findings("musa", "shim", "primitive", "doorbell", "source", "foreign")) == {
+        *("shim:musa-reference", "primitive:musa-included", "doorbell:musa-no-write"),
+        *("source:musa-device-code", f"foreign:musa-{PRIMITIVES}-maca_primitives.h"),
+    }
 
 
-def test_accel_leaves_out_the_other_profiles(tree):
-    tree.edit(SHIM, "", "#error todo\n#include <cuda.h>\n")
-    assert findings(tree, "maca") == {}
-    assert len(findings(tree)) == 2
+@pytest.mark.parametrize(
+    ("old", "new", "subject"),
+    [
+        ("(tutti_configure", "(other", "tutti_configure_cuda_like"),
+        ("endfunction()", "endfunction(", "runs"),
+        (" musart", ' ""', "TUTTI_ACCEL_RUNTIME_LIBS"),
+    ],
+)
+def test_a_faulty_toolchain_is_found(tree, old, new, subject):
+    tree.edit(TOOLS, old, new)
+    assert list(tree.findings("musa", "toolchain")) == [f"toolchain:musa-{subject}"]
 
 
-def test_a_new_vendor_is_checked_once_the_selector_names_it(tree):
-    tree.write(toolchain_of("acme"), "")
-    tree.edit(SELECTOR, "#else", "#elif defined(TUTTI_USE_ACME)\n#else")
-    assert {"shim:acme-file", "primitive:acme-file", "doorbell:acme-ptx"} <= set(findings(tree))
+def test_a_source_that_is_alike_for_all_is_parsed_again_where_a_definition_differs(
+    tree, monkeypatch
+):
+    monkeypatch.setattr(Checkout, "profiles", lambda _: ["musa", "maca"])
+    for name in ("cuda", "musa"):
+        tree.edit(toolchain_of(name), "=1)", "=1 FIRST_GPU=0)")
+    tree.write("tutti/first.h", "int first = FIRST_GPU;\n")
+    tree.edit(STORE, "", '#include "first.h"\n')
+    ((key, (finding,)),) = tree.findings(None, "source").items()
+    assert key == "source:maca-FIRST_GPU" and toolchain_of("maca") in finding.text
+
+
+def test_an_absent_package_is_noted_and_its_sources_are_still_read_for_names(tree):
+    tree.add(LISTS, "find_package(Nowhere REQUIRED)\nlink_libraries(Nowhere::core)")
+    tree.edit(
+        STORE, "int clear", "#include <nowhere/api.h>\nnowhere::it x = cudaFree(0);\nint clear"
+    )
+    assert list(tree.findings("musa", "shim", "source")) == ["shim:musa-cudaFree"]
+    sdk, package = compiled.limits(Checkout(tree.root, "musa"))
+    assert "cannot prove" in sdk and "install Nowhere" in package
+
+
+def add_vendor(tree, name, prefix, header):
+    branch = (
+        f"#elif defined(TUTTI_USE_{name.upper()})\n#include <tutti/gpu_vendor/{name}%s.h>\n#else"
+    )
+    tree.edit(SELECTOR, "#else", branch % "")
+    tree.edit(PRIMITIVES, "#else", branch % "_primitives")
+    tree.write(toolchain_of(name), TOOLCHAIN.replace("%", name.upper()).replace("@", name))
+    tree.write(shim_of(name), shim(name, prefix, header))
+    tree.write(primitives_of(name), MACROS)
+
+
+def test_a_new_vendor_is_checked_under_its_own_prefix(tree):
+    add_vendor(tree, "acme", "ac", "acme/ac_runtime.h")
+    tree.edit(shim_of("acme"), "acMalloc(out, size)", "acMallocHost(out, size)")
+    assert Checkout(tree.root).profiles()[-1] == "acme"
+    found = tree.findings("acme", "shim", "source", "backend")
+    assert list(found) == ["shim:acme-cudaMalloc-mapping", "backend:acme-TUTTI_P2P_BACKEND"]
+
+
+def test_an_installed_sdk_is_used(tree):
+    """AMD's headers, which set-up installs, lack the second name, although CUDA's have it."""
+    add_vendor(tree, "hip", "hip", "hip/hip_runtime_api.h")
+    flush = "FlushGPUDirectRDMAWritesToOwner"
+    tree.add(shim_of("hip"), f"#define cudaHostAlloc hipHostMalloc\n#define cuda{flush} hip{flush}")
+    assert list(tree.findings("hip", "shim", "source")) == [f"shim:hip-cuda{flush}-mapping"]
+    assert list(compiled.limits(Checkout(tree.root, "hip"))) == []

@@ -12,7 +12,15 @@ from tests.released import commands, library
 
 HERE = Path(__file__).parent
 # Code that was deleted on purpose: a pattern for MODULE or MODULE.NAME, and the reason.
-REMOVED = {}
+_PORT = "tutti_qual.suites.contract.port"
+REMOVED = {
+    **dict.fromkeys(
+        (f"{_PORT}.{name}" for name in ("conditions", "csource", "preprocess", "ring")),
+        "clang preprocesses and parses",
+    ),
+    f"{_PORT}.checkout.Checkout.source": "it gave the hand-written parser's view of a file",
+    f"{_PORT}.cmake_*": "CMake is asked",
+}
 
 
 def released_modules():

@@ -1,37 +1,45 @@
 """The CMake rules: each profile's toolchain file, its kernel backend, and direct CUDA links."""
 
-import json
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
-from typing import Any
 
+from tutti_native.accel.vendors import VENDORS
+from tutti_native.process import run
 from tutti_qual.portcheck.checkout import (
-    ACCELERATORS,
+    BREAKS,
+    CMAKE_FILES,
+    DEPARTS,
+    HARMS,
     KERNEL_MODULES,
     PEER_BACKENDS,
     Checkout,
     Finding,
+    Place,
     missing,
+    on_every_core,
     switch,
     toolchain_of,
 )
-from tutti_qual.portcheck.cmake_links import Linker
-from tutti_qual.portcheck.cmake_source import Command, Variables, parse, run_by
+from tutti_qual.portcheck.configure import FUNCTION, Command, configure_project, find_cmake
+from tutti_qual.portcheck.profile import Profile
+from tutti_qual.portcheck.sdk import BRIDGED
+from tutti_qual.portcheck.store import scratch
 
-FUNCTION = "tutti_configure_cuda_like"
 RUNTIME_LIBS, DRIVER_LIBS = "TUTTI_ACCEL_RUNTIME_LIBS", "TUTTI_ACCEL_DRIVER_LIBS"
 BACKEND = "TUTTI_P2P_BACKEND"
-_BACKEND_LINE = "line of the backend"
 
-_CMAKE_FILES = r"CMakeLists\.txt|.*\.cmake"
-_TRUE = ("1", "ON", "YES", "TRUE", "Y")
+_PRESETS = ("CMakePresets.json", "CMakeUserPresets.json")
 _IMPORTED = r"CUDA::(?:cudart(?:_static)?|cuda_driver)\b"
-_BY_NAME = (
-    r"(?<![^;:])(?<!::)(?:-l)?(?:cudart(?:_static)?|cuda)(?![^;>])"
-    r"|\blibcuda(?:rt(?:_static)?)?\.(?:so|a)\b"
-    r"|\$\{CUDA_(?:LIBRARIES|CUDART_LIBRARY|CUDA_LIBRARY)\}"
-)
+_ADVICE = f"Link through ${{{RUNTIME_LIBS}}} and ${{{DRIVER_LIBS}}}."
+
+
+def _assigned(command: Command, variable: str) -> list[str] | None:
+    """The values that it gives the variable, if it does."""
+    words = list(command.words[command.name == "list" :])
+    if command.name not in ("set", "list", "find_library") or words[:1] != [variable]:
+        return None
+    ends = [at for at, word in enumerate(words) if word in ("CACHE", "PARENT_SCOPE")]
+    return [word for word in words[1 : min(ends, default=None)] if word]
 
 
 def toolchain_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
@@ -39,131 +47,135 @@ def toolchain_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
     if not tree.has(path):
         yield missing(path, f"define the function {FUNCTION}")
         return
-    commands = parse(tree.text(path))
-    definitions = (each for each in commands if each.name in ("function", "macro"))
-    line = next((each.line for each in definitions if each.words[:1] == [FUNCTION]), 0)
-    if not line:
+    made = Profile(tree, profile).toolchain
+    definitions = (each for each in made.commands if each.name in ("function", "macro"))
+    place = next((each.place for each in definitions if each.words[0].lower() == FUNCTION), None)
+    if made.failure and (place or made.failure[0][0] == path):
+        text = f"CMake stops here: {made.failure[1].rstrip('.')}. Mend it."
+        yield Finding("runs", *made.failure[0], text)
+        return
+    if not place:
         yield Finding(FUNCTION, path, 1, f"the function {FUNCTION} is not defined. Define it.")
-    body, variables = run_by(commands, FUNCTION) if line else commands, Variables(commands)
-    line = line or 1
+        return
+    flags = {flag for unit in made.units for flag in unit.flags}
     for other in tree.all_profiles():
         name = switch(other)
-        setter = _sets_switch(body if other == profile else commands, variables, name)
-        if other == profile and not setter:
-            yield Finding(name, path, line, f"{FUNCTION} does not set {name}=1. Set it there.")
-        elif other != profile and setter:
-            yield Finding(
-                name, path, setter, f"sets {name}, which is another profile's. Remove it."
-            )
+        if other == profile and not {f"-D{name}", f"-D{name}=1"} & flags:
+            yield Finding(name, *place, f"{FUNCTION} does not set {name}=1. Set it there.")
+        elif other != profile and any(re.match(rf"-D{name}\b", flag) for flag in flags):
+            setters = (each.place for each in made.commands if name in str(each.words))
+            text = f"sets {name}, which is another profile's. Remove it."
+            yield Finding(name, *next(setters, place), text)
     for variable in (RUNTIME_LIBS, DRIVER_LIBS) if profile != "host" else ():
-        values = [value for each in commands if (value := each.assigns(variable)) is not None]
+        values = [x for each in made.commands if (x := _assigned(each, variable)) is not None]
         # Some vendors have no separate driver library, so that list may be empty.
         if not (any(values) if variable == RUNTIME_LIBS else values):
-            yield Finding(
-                variable, path, line, f"{variable} is not set. List the vendor's libraries."
-            )
-
-
-def _sets_switch(commands: list[Command], variables: Variables, name: str) -> int:
-    """The line on which it is set to 1, or 0."""
-    for command in commands:
-        # The compiler takes a definition without a value as 1.
-        value = "(=1)?" if "definitions" in command.name else "=1"
-        defines = re.compile(rf"(?:\b|-D){name}{value}(?![\w=])")
-        words = (each for word in command.words for each in (word, *variables.behind(word)))
-        if " ".join(command.assigns(name) or ()).upper() in _TRUE or any(
-            map(defines.search, words)
-        ):
-            return command.line
-    return 0
+            text = f"{variable} is not set. List the vendor's libraries."
+            yield Finding(variable, *place, text, DEPARTS)
 
 
 def backend_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
-    chosen = list(dict.fromkeys(_chosen_backends(tree, profile)))
+    chosen = list(dict.fromkeys([*_default_backend(tree, profile), *_presets(tree, profile)]))
     # A new vendor names its own backend.
-    wanted = PEER_BACKENDS.get(profile) or next((backend for backend, *_ in chosen), None)
+    wanted = PEER_BACKENDS.get(profile) or next((backend for backend, _ in chosen), None)
     if not wanted:
         text = f"{BACKEND} is not set for this profile. Name its peer-memory backend."
         yield Finding(BACKEND, toolchain_of(profile), 1, text)
         return
-    for backend, path, line in chosen:
+    for backend, place in chosen:
         if backend != wanted:
-            yield Finding(BACKEND, path, line, f"{BACKEND} is {backend}. Make it {wanted}.")
+            yield Finding(BACKEND, *place, f"{BACKEND} is {backend}. Make it {wanted}.", HARMS)
     sources = tree.files(KERNEL_MODULES, re.escape(f"{wanted}.c"))
     if not any(path.endswith(f"/peer_memory/{wanted}.c") for path in sources):
         yield missing(f"{KERNEL_MODULES}/peer_memory/{wanted}.c", "pin this vendor's GPU memory")
 
 
-def _chosen_backends(tree: Checkout, profile: str) -> Iterator[tuple[str, str, int]]:
-    if tree.has(path := toolchain_of(profile)):
-        for command in parse(tree.text(path)):
-            if (values := command.assigns(BACKEND)) and "$" not in values[0]:
-                yield values[0], path, command.line
-    if tree.has(path := "CMakePresets.json"):
-        presets = _presets(tree.text(path))
-        for preset in (each for each in presets if not each.get("hidden")):
-            variables = _variables(preset, presets)
-            chosen, backend = variables.get("TUTTI_ACCELERATOR"), variables.get(BACKEND)
-            if chosen == profile.upper() and isinstance(backend, str) and "$" not in backend:
-                yield backend, path, variables.get(_BACKEND_LINE, 1)
+def _default_backend(tree: Checkout, profile: str) -> list[tuple[str, Place]]:
+    """That configure may stop later, for want of this kernel's headers."""
+    made = Profile(tree, profile).toolchain
+    if any("TUTTI_BUILD_KERNEL_MODULE" in each.words for each in made.commands):
+        folder, tests = scratch(tree) / f"{profile}-module", "-DBUILD_TESTING=OFF"
+        made = configure_project(tree, profile, folder, "-DTUTTI_BUILD_KERNEL_MODULE=ON", tests)
+    found = [
+        (x[0].lower(), each.place) for each in made.commands if (x := _assigned(each, BACKEND))
+    ]
+    return [each for each in found if each[0] == found[-1][0]][:1]
 
 
-def _presets(text: str) -> list[dict[str, Any]]:
-    # JSON keeps no positions, so the backend's line goes in beside it, and is inherited with it.
-    def with_line(key: re.Match[str]) -> str:
-        line = text.count("\n", 0, key.start()) + 1
-        return f'"{_BACKEND_LINE}": {line}, {key[0]}'
+def _presets(tree: Checkout, profile: str) -> Iterator[tuple[str, Place]]:
+    def ask(*words: str) -> str:
+        return run([find_cmake(), *words], timeout=120, check=False, cwd=tree.top).stdout
 
-    try:
-        presets = json.loads(re.sub(rf'"{BACKEND}"\s*:', with_line, text))["configurePresets"]
-        return [each for each in presets if isinstance(each, dict)]
-    except (ValueError, KeyError, TypeError):
-        return []  # CMake refuses such a file itself
-
-
-def _variables(preset: dict[str, Any], presets: list[dict[str, Any]]) -> dict[str, Any]:
-    """Its cache variables, with those that it inherits. The first parent wins, as in CMake."""
-    others = [each for each in presets if each is not preset]  # so that a cycle ends
-    parents, own = preset.get("inherits"), preset.get("cacheVariables")
-    variables: dict[str, Any] = {}
-    for name in reversed(parents) if isinstance(parents, list) else [parents]:
-        for parent in (each for each in others if name and each.get("name") == name):
-            variables |= _variables(parent, others)
-    for name, value in own.items() if isinstance(own, dict) else ():
-        variables[name] = value.get("value") if isinstance(value, dict) else value
-    return variables
+    files = [path for path in _PRESETS if tree.has(path)]
+    if not any(BACKEND in tree.text(path) for path in files):
+        return
+    for name in re.findall(r'(?m)^\s+"([^"]+)"', ask("--list-presets")):
+        shown = ask("--preset", name, "-N", "-B", str(scratch(tree) / "preset"))
+        variables = dict(re.findall(r'(?m)^\s+(\w+)(?::\w+)?="(.*)"', shown))
+        backend = variables.get(BACKEND)
+        if backend and variables.get("TUTTI_ACCELERATOR", "CUDA").lower() == profile:
+            path = next(each for each in files if BACKEND in tree.text(each))
+            line = tree.line_of(path, rf'"{BACKEND}"[^,]*"{re.escape(backend)}"')
+            yield backend.lower(), (path, line)
 
 
 def direct_links(tree: Checkout) -> Iterator[Finding]:
-    advice = f"Link through ${{{RUNTIME_LIBS}}} and ${{{DRIVER_LIBS}}}."
-    files = {path: parse(tree.text(path)) for path in tree.files(".", _CMAKE_FILES)}
-    files.pop(toolchain_of("cuda"), None)
-    linker = Linker(files.values())
-    for path, commands in files.items():
-        variables = _visible_from(path, files)
-        for command in commands:
-            linked = linker.linked(command)
-            for at, (word, line) in enumerate(zip(command.words, command.lines, strict=True)):
-                pattern = f"{_IMPORTED}|{_BY_NAME}" if at in linked else _IMPORTED
-                # An imported target is reported where it is named, so not again here.
-                hidden = ";".join(variables.behind(word)) if at in linked else ""
-                for library in re.findall(pattern, word) + re.findall(_BY_NAME, hidden):
-                    # pytest reads `::` in an id as a separator.
-                    subject = f"{path}-{library.replace('::', '.')}"
-                    yield Finding(subject, path, line, f"links {library} directly. {advice}")
+    """As CMake runs for each profile, and by their text in the files that it never reaches."""
+    files = list(tree.files(".", CMAKE_FILES))
+    if not files:
+        yield missing("CMakeLists.txt", "build the checkout")
+    profiles = [Profile(tree, name) for name in dict.fromkeys([*tree.profiles(), "cuda"])]
+    runs = on_every_core(lambda each: [*each.project.commands, *each.toolchain.commands], profiles)
+    found: dict[tuple[str, Place], str] = {}
+    for profile, commands in zip(profiles, runs, strict=True):
+        for library, place in _links(profile, commands):
+            if profile.name != "cuda":
+                found[library, place] = BREAKS
+            found.setdefault((library, place), DEPARTS)
+    reached = {each.place[0] for commands in runs for each in commands}
+    for path in (each for each in files if each not in reached and each != toolchain_of("cuda")):
+        text = re.sub(
+            r"(?s)#\[(=*)\[.*?\]\1\]|#[^\n]*", lambda m: "\n" * m[0].count("\n"), tree.text(path)
+        )
+        for match in re.finditer(_IMPORTED, text):
+            found[match[0], (path, text.count("\n", 0, match.start()) + 1)] = DEPARTS
+    for (library, place), rank in found.items():
+        subject = f"{place[0]}-{library.replace('::', '.')}"  # pytest reads `::` as a separator
+        yield Finding(subject, *place, f"links {library} directly. {_ADVICE}", rank)
 
 
-def _visible_from(path: str, files: dict[str, list[Command]]) -> Variables:
-    """Its own variables, and those of the folders above it and of any file it may include."""
-    above = {(folder / "CMakeLists.txt").as_posix() for folder in PurePosixPath(path).parents}
-    return Variables(
-        command
-        for other, commands in files.items()
-        if other == path or other in above or _is_shared(other)
-        for command in commands
-    )
+def _library_pattern(profile: str) -> str:
+    """CUDA's libraries, and those of the other vendors."""
+    others = [each for name, each in VENDORS.items() if name not in (profile, "cuda")]
+    files = [name for each in others for name in (*each.libraries, *each.driver_libraries)]
+    names = "|".join(["cudart(?:_static)?", "cuda", *(x[3:].partition(".")[0] for x in files)])
+    return rf"{_IMPORTED}|(?<![^:])(?<!::)(?:-l)?(?:{names})(?![^>])|\blib(?:{names})\.(?:so|a)\b"
 
 
-def _is_shared(path: str) -> bool:
-    """What a toolchain file sets holds for its own profile alone."""
-    return path.endswith(".cmake") and not path.startswith(f"{ACCELERATORS}/")
+def _links(profile: Profile, commands: list[Command]) -> Iterator[tuple[str, Place]]:
+    pattern = _library_pattern(profile.name)
+    own = {x for each in commands for x in each.words[:1] if each.name == "add_library"}
+    for at, command in enumerate(commands):
+        words = command.words[command.name.startswith("target_") :]
+        if not (
+            re.search("link_(libraries|options)$", command.name) or "LINK_LIBRARIES" in str(words)
+        ):
+            continue
+        for library in (x for word in words if word not in own for x in re.findall(pattern, word)):
+            place = _written_at(profile.tree, library, commands[: at + 1])
+            # CUDA's own toolchain file names them, and so may that of a vendor with a bridge.
+            if not (profile.name in BRIDGED and place[0] == toolchain_of(profile.name)):
+                yield library, place
+
+
+def _written_at(tree: Checkout, library: str, commands: list[Command]) -> Place:
+    """The last line that CMake ran with the name written in it, or else the link itself."""
+    name = re.sub(r"^-l|^lib|\.(so|a)$", "", library)
+    written = re.compile(rf"(?<![\w/])(-l|lib)?{re.escape(name)}(?![\w/])")
+    for command in (each for each in reversed(commands) if name in str(each.words)):
+        path, first = command.place
+        lines = tree.text(path).split("\n")[first - 1 : command.last_line]
+        for number, line in enumerate(lines, first):
+            if written.search(line.partition("#")[0]):
+                return path, number
+    return commands[-1].place

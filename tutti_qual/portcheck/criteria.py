@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from tutti_native.errors import SetupError
 from tutti_qual.portcheck.build import Build, builds_of
-from tutti_qual.portcheck.checkout import INLINE_PROFILES, Checkout, Request, checkout_of
+from tutti_qual.portcheck.cases import Request, checkout_of
+from tutti_qual.portcheck.checkout import INLINE_PROFILES, Checkout
 from tutti_qual.portcheck.ctest import Case, Runner, list_cases
 from tutti_qual.portcheck.shims import leftover_errors
+from tutti_qual.portcheck.store import remembered
 
 MET, FAILED, NOT_RUN = "met", "failed", "not run"
 Judgement = tuple[str, str]  # the state, and why
@@ -93,7 +96,12 @@ def _suite(
 def _configures(profile: str, builds: list[Build], tree: Checkout | None, _: Runner) -> Judgement:
     tree = tree or next((Checkout(build.source) for build in builds if build.source), None)
     gaps = [gap for build in builds for gap in build.configure_gaps()]
-    if failed := _failures([*gaps, *(leftover_errors(tree, profile) if tree else ())]):
+    try:
+        gaps += map(tree.located, remembered(leftover_errors)(tree, profile)) if tree else ()
+    except SetupError as error:
+        if not gaps:
+            return NOT_RUN, str(error)
+    if failed := _failures(gaps):
         return failed
     if not builds:
         return _no_build(profile)

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from tutti_native.errors import DeadlineError, SetupError
 from tutti_native.process import run
 from tutti_qual.portcheck.build import Build
-from tutti_qual.portcheck.checkout import Request
+from tutti_qual.portcheck.cases import Request
 
 DEFAULT_SECONDS = 1500  # ctest's own
 

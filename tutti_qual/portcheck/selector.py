@@ -2,22 +2,22 @@
 
 import itertools
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from tutti_native.process import run
+from tutti_qual.portcheck.cases import Request, checkout_of
 from tutti_qual.portcheck.checkout import (
+    DEPARTS,
     INCLUDE,
     SELECTOR,
     Checkout,
     Finding,
-    Request,
-    checkout_of,
     missing,
     shim_of,
     switch,
 )
-from tutti_qual.portcheck.preprocess import Unit
 
 Choice = tuple[str, ...]
 
@@ -33,13 +33,18 @@ def choices(request: Request) -> dict[str, Choice]:
     return {"+".join(choice) or "none": choice for choice in every}
 
 
+def choice_gaps(tree: Checkout, choice: Choice) -> Iterator[Finding]:
+    with tempfile.TemporaryDirectory(prefix="tutti-selector-") as folder:
+        yield from selector_gaps(tree, choice, Path(folder))
+
+
 def selector_gaps(tree: Checkout, choice: Choice, scratch: Path) -> Iterator[Finding]:
     if not tree.has(SELECTOR):
         yield missing(SELECTOR, "include the chosen vendor's header")
         return
     compiler = _prepare(tree, scratch) + [f"-D{switch(profile)}=1" for profile in choice]
     done = run([*compiler, "-M"], timeout=120, check=False, env={"LC_ALL": "C"})
-    line = tree.source(SELECTOR).first_line(switch(choice[-1] if choice else ""))
+    line = tree.line_of(SELECTOR, switch(choice[-1] if choice else ""))
     if len(choice) == 1:
         error = next((text for text in done.stderr.splitlines() if "error" in text), "")
         problem = f"refuses it ({error.partition('error: ')[2]})" if done.returncode else ""
@@ -51,7 +56,9 @@ def selector_gaps(tree: Checkout, choice: Choice, scratch: Path) -> Iterator[Fin
         errors = run([*compiler, "-fsyntax-only"], timeout=120, check=False, env={"LC_ALL": "C"})
         if "static assertion failed" not in errors.stderr:
             what = " and ".join(map(switch, choice)) or "no profile chosen"
-            yield Finding("", SELECTOR, line, f"compiles with {what}. Add an #error for that.")
+            yield Finding(
+                "", SELECTOR, line, f"compiles with {what}. Add an #error for that.", DEPARTS
+            )
 
 
 def _prepare(tree: Checkout, scratch: Path) -> list[str]:
@@ -60,27 +67,28 @@ def _prepare(tree: Checkout, scratch: Path) -> list[str]:
     waiting, absent = [SELECTOR], set()
     while waiting:
         path = waiting.pop()
-        copy = scratch / "tree" / path
+        copy = scratch / "tree" / tree.actual(path)
         if copy.exists() or path.startswith(".."):
             continue
         copy.parent.mkdir(parents=True, exist_ok=True)
         if path in shims:
             copy.touch()
             continue
-        shutil.copyfile(tree.root / path, copy)
-        for _, directive in Unit(tree, "", path).includes:
-            if found := tree.resolve(path, directive.text):
+        shutil.copyfile(tree.file(path), copy)
+        for name in tree.includes(path):
+            if found := tree.resolve(path, name):
                 waiting.append(found)
             else:
-                absent.add(directive.text[1:-1])
+                absent.add(name[1:-1])
     for name in absent:
         # A header that Tutti itself should have is not stood in for.
-        if ".." not in name and not name.startswith(("/", "tutti/", "gpu_vendor/")):
+        if ".." not in name and not name.startswith(("/", "tutti/", "csrc/", "gpu_vendor/")):
             (scratch / "sdk" / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / "sdk" / name).touch()
-    folders = [scratch / "tree" / top for top in (INCLUDE, "tutti", ".")] + [scratch / "sdk"]
+    copies = [scratch / "tree" / tree.actual(each) for each in (INCLUDE, "tutti", ".", SELECTOR)]
+    folders = [*copies[:-1], scratch / "sdk"]
     includes = [f"-I{folder}" for folder in folders]
-    return ["c++", "-std=c++17", "-w", *includes, "-x", "c++", str(scratch / "tree" / SELECTOR)]
+    return ["c++", "-std=c++17", "-w", *includes, "-x", "c++", str(copies[-1])]
 
 
 def _wrong_headers(tree: Checkout, profile: str, dependencies: str) -> str:

@@ -5,30 +5,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tutti_qual.portcheck.checkout import (
-    INLINE_PROFILES,
+    BREAKS,
+    DEPARTS,
     LIBNVM,
     PRIMITIVES,
     SELECTOR,
+    SOURCES,
+    UNCHECKED,
     Checkout,
     Finding,
+    in_library,
     missing,
-    primitives_of,
     shim_of,
+    slug,
+    switch,
 )
-from tutti_qual.portcheck.csource import Source, arity
-from tutti_qual.portcheck.preprocess import Macro, Unit
+from tutti_qual.portcheck.clang import clang, find_clang
+from tutti_qual.portcheck.expansion import variants
+from tutti_qual.portcheck.mappings import faults
+from tutti_qual.portcheck.profile import Profile
+from tutti_qual.portcheck.sdk import counterpart
+from tutti_qual.portcheck.sources import mentions, needs
+from tutti_qual.portcheck.supply import absent_names, runtime_names, shim_view
 
-_NAME = r"cuda[A-Z]\w*"
-_DECLARATIONS = (
-    rf"\b(?:struct|class|union|enum)\s+({_NAME})\s*[{{:]",
-    rf"\btypedef\b[^;{{]*\b({_NAME})\s*;",
-    rf"\btypedef\b[^;{{(]*\([\w\s]*\*\s*({_NAME})\s*\)",
-    rf"\bconst(?:expr)?\b[^;{{}}()=-]*\b({_NAME})\s*\{{",
-    rf"\}}[\s*]*({_NAME})\s*;",
-    rf"\b({_NAME})\s*=(?!=)",
-)
-_SOURCES = r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inl|inc|ipp|tpp|mu|muh|maca|hip)(\.in)?"
-_SYNONYMS = {"cudaHostAlloc": "cudaMallocHost"}  # MACA has one call for both
+_INCLUDE = re.compile(r"(?m)#[ \t]*include\b.*")
 _CUDA_HEADER = re.compile(r'[<"](cuda\.h|cuda_runtime\.h|cuda_runtime_api\.h)[>"]')
 
 
@@ -36,109 +36,100 @@ _CUDA_HEADER = re.compile(r'[<"](cuda\.h|cuda_runtime\.h|cuda_runtime_api\.h)[>"
 class Supplied:
     path: str
     line: int
-    arguments: frozenset[int] = frozenset()  # the counts that it can be called with, if known
+    arguments: frozenset[int] = frozenset()  # the count that it takes, if it is such a macro
     alias: str = ""
 
 
 def supplied(tree: Checkout, profile: str) -> dict[str, Supplied]:
     """The `cuda*` names that a shim defines or declares. Using a name does not supply it."""
-    unit = Unit(tree, profile, shim_of(profile))
-    names: dict[str, Supplied] = {}
-    for path, whole in unit.files.items():
-        source = whole.outside_functions()
-        for name, offset in _declared(source):
-            names.setdefault(name, Supplied(path, source.line_of(offset)))
-        for offset, parameters, _ in source.functions(_NAME):
-            name = re.split(r"\W", source.bare[offset:], maxsplit=1)[0]
-            overloads = names[name].arguments if name in names else frozenset()
-            names[name] = Supplied(path, source.line_of(offset), overloads.union(arity(parameters)))
-    for name, (*_, macro) in unit.macros.items():
-        if not macro.body:
-            names.pop(name, None)  # its calls may still compile, and then do nothing
-        elif re.fullmatch(_NAME, name) and macro.body != name:
-            counts = () if macro.parameters is None else arity(macro.parameters)
-            names[name] = Supplied(macro.path, macro.line, frozenset(counts), _alias(macro))
-    return names
-
-
-def _alias(macro: Macro) -> str:
-    """The name that it only stands for. One that changes the arguments is a wrapper."""
-    if macro.parameters is None:
-        return macro.body
-    name, _, arguments = macro.body.partition("(")
-    same = re.findall(r"[^\s()]", arguments) == re.findall(r"\S", macro.parameters)
-    return name.strip() if same else ""
-
-
-def _declared(source: Source) -> Iterator[tuple[str, int]]:
-    for pattern in _DECLARATIONS:
-        yield from ((match[1], match.start(1)) for match in re.finditer(pattern, source.bare))
-    enumerator = re.compile(rf"[{{,]\s*({_NAME})")
-    for enum in re.finditer(r"\benum\b[^;{()]*(\{[^}]*)", source.bare):
-        matches = enumerator.finditer(source.bare, *enum.span(1))
-        yield from ((match[1], match.start(1)) for match in matches)
+    found, macros = {}, shim_view(Profile(tree, profile)).macros
+    for name, place in runtime_names(Profile(tree, profile)).items():
+        if not (macro := macros.get(name)):
+            found[name] = Supplied(*place)
+        elif macro.parameters is None:
+            found[name] = Supplied(*place, alias=macro.body)
+        else:
+            found[name] = Supplied(*place, frozenset([len(macro.parameters)]))
+    return found
 
 
 def shim_gaps(tree: Checkout, profile: str) -> Iterator[Finding]:
-    path, reference = shim_of(profile), shim_of("host")
-    wanted = supplied(tree, "host")
+    """The names that the profile's sources use and its shim lacks, then those of host.h."""
+    path, own = shim_of(profile), Profile(tree, profile)
     if not tree.has(path):
         yield missing(path, "supply the cuda* names")
-    elif not wanted:
-        text = "no cuda* name is supplied here, so no shim can be checked. Restore the file."
-        yield Finding("reference", reference, 1, text)
-    else:
-        found = supplied(tree, profile)
-        for name, model in wanted.items():
-            origin = f"{model.path}:{model.line}"
-            if name not in found:
-                hint = ", or waive it if cu-bridge supplies it" * (profile == "maca")
-                yield Finding(name, path, 1, f"lacks {name}, which {origin} has. Map it{hint}.")
-            elif problem := _signature_problem(name, found[name], wanted):
-                text = f"{name} {problem}, unlike {origin}. Give it the same signature."
-                yield Finding(f"{name}-signature", found[name].path, found[name].line, text)
-            elif (other := _namesake(found[name])) in wanted and _sense(other) != _sense(name):
-                text = f"{name} is {found[name].alias}, the counterpart of {other}. Map its own."
-                yield Finding(f"{name}-mapping", found[name].path, found[name].line, text)
+        return
+    if not (model := runtime_names(Profile(tree, "host"))):
+        text = "no cuda* name is supplied here, so no shim can be held against it. Restore it."
+        yield Finding("reference", shim_of("host"), 1, text, UNCHECKED)
+    hint = ", or waive it if cu-bridge supplies it" * (profile == "maca")
+    uses_of = {name: needs(own, name) for name in absent_names(own)}
+    for name in sorted(uses_of, key=lambda x: (-sum(in_library(p) for p, _ in uses_of[x]), x)):
+        mapped = f"Map it to {counterpart(own.sdk.vendor, name)}{hint}."
+        cure = "Add it, or keep that code from HOST." if profile == "host" else mapped
+        if uses := uses_of[name]:
+            text = f"lacks {name}, which the {profile.upper()} sources use. {cure}"
+            yield Finding(name, path, 1, text, BREAKS, uses)
+        elif name in model:
+            text = f"lacks {name}, which {model[name][0]}:{model[name][1]} has. {cure}"
+            yield Finding(name, path, 1, text, DEPARTS)
+    if profile != "host":
+        yield from _wrong_meanings(own)
 
 
-def _namesake(own: Supplied) -> str:
-    return re.sub("^[a-z]+", "cuda", own.alias)
-
-
-def _sense(name: str) -> str:
-    """Names with one sense may stand for each other."""
-    return _SYNONYMS.get(name, name).removesuffix("_t")
-
-
-def _signature_problem(name: str, own: Supplied, wanted: dict[str, Supplied]) -> str:
-    """Only the count of arguments can be checked without the vendor's SDK."""
-    needed = wanted[name].arguments
-    if own.arguments and not needed <= own.arguments:
-        return f"does not take {max(needed - own.arguments)} arguments"
-    namesake = wanted.get(_namesake(own))
-    if needed and namesake and namesake.arguments and not needed <= namesake.arguments:
-        return f"is {own.alias}, which takes {max(namesake.arguments)} arguments"
-    return ""
+def _wrong_meanings(profile: Profile) -> Iterator[Finding]:
+    for fault in faults(profile):
+        if not fault.name:
+            text = f"{fault.text}. Mend this first, as no mapping can be checked until then."
+            yield Finding(fault.kind, *fault.place, text)
+            continue
+        cure = f"Map it to {counterpart(profile.sdk.vendor, fault.name)}"
+        if fault.rank == BREAKS and fault.kind == "mapping" and not profile.sdk.installed:
+            cure += ", or install the SDK if that does have the name"
+        uses = mentions(profile, fault.name)
+        rank = fault.rank if uses or fault.rank != BREAKS else DEPARTS
+        text = f"{fault.name} {fault.text}. {cure}."
+        yield Finding(f"{fault.name}-{fault.kind}", *fault.place, text, rank, uses)
 
 
 def leftover_errors(tree: Checkout, profile: str) -> Iterator[Finding]:
     """Each `#error` that fires although the profile is chosen properly."""
-    own = [shim_of(profile)] + [primitives_of(profile)] * (profile not in INLINE_PROFILES)
-    for path, directive in Unit(tree, profile, SELECTOR, *own).errors:
+    own = Profile(tree, profile)
+    if not any(map(tree.has, own.own_headers or [SELECTOR])):
+        yield missing((own.own_headers or [SELECTOR])[0], "be there to be read")
+    for (path, line), message in own.leftovers().items():
         if path not in (SELECTOR, PRIMITIVES):  # theirs are permanent guards
-            words = "_".join(re.findall("[A-Za-z0-9]+", directive.text)[:6])
-            subject = "-".join(filter(None, [path.rpartition("/")[2], words]))
-            text = f"#error {directive.text} is left. Finish the file, then remove it."
-            yield Finding(subject, path, directive.line, text)
+            subject = "-".join(filter(None, [path.rpartition("/")[2], slug(message)]))
+            text = f"#error {message} is left. Finish the file, then remove it."
+            yield Finding(subject, path, line, text)
+
+
+def may_include_cuda(path: str) -> bool:
+    return path in (SELECTOR, shim_of("cuda")) or path.startswith(f"{LIBNVM}/")
 
 
 def direct_includes(tree: Checkout) -> Iterator[Finding]:
-    for path in tree.files("tutti", _SOURCES):
-        exempt = path in (SELECTOR, shim_of("cuda")) or path.startswith(f"{LIBNVM}/")
-        if exempt or not _CUDA_HEADER.search(tree.text(path)):
-            continue
-        for _, directive in Unit(tree, "", path).includes:
-            if header := _CUDA_HEADER.match(directive.text):
-                text = f"includes {header[1]} directly. Include <tutti/cuda_like.h>."
-                yield Finding(f"{path}-{header[1]}", path, directive.line, text)
+    paths = [path for path in tree.files("tutti", SOURCES) if not may_include_cuda(path)]
+    if not paths:
+        yield missing("tutti/include", "hold the sources that this rule reads")
+    for path in (each for each in paths if _CUDA_HEADER.search(tree.text(each))):
+        for header, line in _reachable_includes(tree, path):
+            text = f"includes {header} directly. Include <tutti/cuda_like.h>."
+            yield Finding(f"{path}-{header}", path, line, text, DEPARTS)
+
+
+def _reachable_includes(tree: Checkout, path: str) -> list[tuple[str, int]]:
+    """The file is preprocessed alone, with an `#error` in place of each of CUDA's headers."""
+
+    def marked(include: re.Match[str]) -> str:
+        header = _CUDA_HEADER.search(include[0].partition("//")[0])
+        rest = "/*" * (include[0].rfind("/*") > include[0].rfind("*/"))
+        return f"#error <{header[1]}> {rest}" if header else f"#pragma {include[0][1:]}"
+
+    text, found = _INCLUDE.sub(marked, tree.text(path)), set()
+    choices = [[f"-D{switch(name)}=1", "-D__CUDACC__"] for name in tree.all_profiles()]
+    for flags in (*choices, *variants(tree, [path])):
+        for error in clang(find_clang(), ["-x", "c++", *flags, "-E", "-"], text).errors:
+            if header := _CUDA_HEADER.match(error.message):
+                found.add((header[1], error.line))
+    return sorted(found)

@@ -1,21 +1,23 @@
 """Holds a checkout's UAPI header against our layouts and numbers, by compiling against it."""
 
 import re
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tutti_native.errors import SetupError
 from tutti_native.process import run
 from tutti_native.snvme import abi
 from tutti_native.snvme._snvme import ffi
+from tutti_qual.portcheck.cases import Request, checkout_of
 from tutti_qual.portcheck.checkout import (
+    HARMS,
     INCLUDE,
     UAPI,
+    UNCHECKED,
     Checkout,
     Finding,
-    Request,
-    checkout_of,
     missing,
 )
 
@@ -49,35 +51,42 @@ def subjects(request: Request) -> dict[str, str]:
     return {name: name for name in ["header", *names]} if tree else {}
 
 
+def header_gaps(tree: Checkout) -> Iterator[Finding]:
+    with tempfile.TemporaryDirectory(prefix="tutti-uapi-") as folder:
+        yield from uapi_gaps(tree, Path(folder))
+
+
 def uapi_gaps(tree: Checkout, scratch: Path) -> Iterator[Finding]:
     if not tree.has(UAPI):
-        yield missing(UAPI, "declare the snvme ABI")
+        yield replace(missing(UAPI, "declare the snvme ABI"), subject="header")
         return
-    source, facts = tree.source(UAPI), list(_facts(tree))
+    facts = list(_facts(tree))
     if (version := _version(tree)) not in abi.PAIRS_PER_GROUP:
         text = f"declares ABI {version}, and only 1 and 2 are known. Update tutti-qual."
-        yield Finding("header", UAPI, source.first_line("ABI_VERSION"), text)
+        yield Finding("header", UAPI, tree.line_of(UAPI, "ABI_VERSION"), text, UNCHECKED)
     if errors := _compile(tree, [], scratch):
-        place = re.search(rf"{re.escape(UAPI)}:(\d+):\d+: (?:fatal )?error: (.*)", errors)
+        place = re.search(
+            rf"{re.escape(tree.actual(UAPI))}:(\d+):\d+: (?:fatal )?error: (.*)", errors
+        )
         line, cause = (int(place[1]), place[2]) if place else (1, errors.strip())
         yield Finding("header", UAPI, line, f"does not compile as C: {cause}. Mend it.")
         # The header's own assertions are what a changed layout trips first.
         if _compile(tree, [], scratch, asserting=False):
             text = "cannot be checked, as the header does not compile."
-            yield from (Finding(name, UAPI, line, text) for name in {f.subject for f in facts})
+            names = dict.fromkeys(fact.subject for fact in facts)
+            yield from (Finding(name, UAPI, line, text, UNCHECKED) for name in names)
             return
     values = _evaluate(tree, facts, scratch)
     for fact in facts:
         if (value := values.get(fact)) != fact.expected:
             found = "is missing" if value is None else f"is {value:{fact.form}}"
             text = f"{fact.what} {found}; the ABI has {fact.expected:{fact.form}}. Restore it."
-            line = source.first_line(fact.near)
-            yield Finding(fact.subject, UAPI, line, text)
+            yield Finding(fact.subject, UAPI, tree.line_of(UAPI, fact.near), text, HARMS)
 
 
 def _version(tree: Checkout) -> int:
     stated = re.search(
-        r"(?:define\s+\w*ABI_VERSION[\s(]+|ABI_VERSION\s*=\s*)(\d+)", tree.source(UAPI).bare
+        r"(?:define\s+\w*ABI_VERSION[\s(]+|ABI_VERSION\s*=\s*)(\d+)", tree.code(UAPI)
     )
     return int(stated[1]) if stated else 2
 
@@ -95,7 +104,7 @@ def _facts(tree: Checkout) -> Iterator[Fact]:
         yield Fact(macro, macro, f"(uint32_t)({macro})", number, rf"\b{macro}\b", "#010x")
     constants = {**_CONSTANTS, "MAX_QUEUES_PER_GROUP": abi.PAIRS_PER_GROUP[version]}
     for ending, value in constants.items():
-        for name in sorted(set(re.findall(rf"\b[A-Z_]*{ending}\b", tree.source(UAPI).bare))):
+        for name in sorted(set(re.findall(rf"\b[A-Z_]*{ending}\b", tree.code(UAPI)))):
             yield Fact(name, name, name, int(value), rf"\b{name}\b")
 
 
@@ -125,10 +134,10 @@ def _compile(tree: Checkout, facts: list[Fact], scratch: Path, asserting: bool =
     """Build a program that prints the facts, one from each line of it. Returns the errors."""
     silence = [f"#define {name}(...)" for name in ("_Static_assert", "static_assert")]
     prints = [f'printf("%llu\\n", (unsigned long long)({fact.expression}));' for fact in facts]
-    lines = [*_PRELUDE, *(silence * (not asserting)), f"#include <{UAPI}>"]
+    lines = [*_PRELUDE, *(silence * (not asserting)), f"#include <{tree.actual(UAPI)}>"]
     lines += ["int main(void) {", '#line 1 "facts"', *prints, "return 0; }"]
     program = "\n".join(lines)
-    folders = [f"-I{tree.root.absolute() / top}" for top in (".", INCLUDE)]
+    folders = [f"-I{tree.file(top)}" for top in (".", INCLUDE)]
     command = ["cc", "-w", *folders, "-x", "c", "-", "-o", str(scratch / "probe")]
     done = run(command, timeout=120, check=False, stdin=program, env={"LC_ALL": "C"})
     return (done.stderr or "the compiler failed") if done.returncode else ""

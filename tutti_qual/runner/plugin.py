@@ -21,7 +21,7 @@ from tutti_qual.runner.plan import NO_TARGET, Plan, plan_host
 from tutti_qual.runner.selection import Selection
 from tutti_qual.runner.signals import interrupts, outlive_terminal
 from tutti_qual.runner.sites import reached_by, why_not_here
-from tutti_qual.runner.state import OPTIONS
+from tutti_qual.runner.state import OPTIONS, RUN
 from tutti_qual.runner.user_setup import UserSetup, gather
 from tutti_qual.site import Site
 
@@ -56,7 +56,7 @@ class Supervisor:
             run, ledgers = self._open(session, plans)
         except QualError as error:
             raise pytest.UsageError(str(error)) from None
-        self._run = run
+        self._run = self._config.stash[RUN] = run
         session.testscollected = sum(len(plan.steps) for plan in plans)
         outlive_terminal(self._config)
         cause = "the run ended early"

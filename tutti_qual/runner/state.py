@@ -9,6 +9,7 @@ from tutti_qual.site import Site
 
 if TYPE_CHECKING:
     from tutti_qual.drive.session import DriveSession
+    from tutti_qual.reports.run import Run
 
 
 TEST_SECONDS = 300
@@ -19,6 +20,7 @@ NO_ASSERTS = (
 )
 
 DRIVE_SESSION: "pytest.StashKey[DriveSession]" = pytest.StashKey()
+RUN: "pytest.StashKey[Run]" = pytest.StashKey()  # in the supervisor, once it has a folder
 SITE = pytest.StashKey[Site]()
 PARALLEL_TARGETS = pytest.StashKey[int]()  # 0 leaves it to each host
 OPTIONS = pytest.StashKey[dict[str, bytes]]()  # as the user gave them

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 
 import pytest
 
-from tutti_qual.portcheck.checkout import Checkout, Finding, Request, checkout_of
+from tutti_qual.portcheck.cases import Request, checkout_of
+from tutti_qual.portcheck.checkout import Checkout, Finding
 from tutti_qual.portcheck.ctest import Runner
+from tutti_qual.portcheck.worklist import used_at
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +25,8 @@ def expect_none() -> Callable[[Iterable[Finding]], None]:
     """Fails with each finding's file and line. A traceback would only point at this check."""
 
     def check(findings: Iterable[Finding]) -> None:
-        if text := "\n".join(map(str, findings)):
+        lines = (str(x) + f"\n  {used_at(x.uses)}" * bool(x.uses) for x in findings)
+        if text := "\n".join(lines):
             pytest.fail(text, pytrace=False)
 
     return check

@@ -15,9 +15,14 @@ pytestmark = [pytest.mark.contract, pytest.mark.timeout(6 * 3600)]
 cases = pytest.mark.port_cases.with_args
 
 
+def configures(site):
+    builds = builds_of(site).items()
+    return {name: [*build.configure_gaps(), *build.backend_gaps()] for name, build in builds}
+
+
 def device_sources(site):
     return {
-        f"{name}-{Path(path).name}": (build, path)
+        f"{name}-{Path(path).name}": list(build.compile_gaps(path))
         for name, build in builds_of(site).items()
         for path in build.device_code()
     }
@@ -39,15 +44,14 @@ def ctest_cases(site):
     }
 
 
-@cases(builds_of)
+@cases(configures)
 def test_profile_configured(case, expect_none):
-    expect_none([*case.configure_gaps(), *case.backend_gaps()])
+    expect_none(case)
 
 
 @cases(device_sources)
 def test_device_code_compiled(case, expect_none):
-    build, path = case
-    expect_none(build.compile_gaps(path))
+    expect_none(case)
 
 
 @pytest.fixture

@@ -1,0 +1,7 @@
+set(CUDAToolkit_FOUND TRUE)
+set(CUDAToolkit_VERSION ${TUTTI_QUAL_CUDA_VERSION})
+foreach(library cudart cudart_static cuda_driver cublas cuFile nvml nvrtc nvToolsExt nvtx3 toolkit)
+  if(NOT TARGET CUDA::${library})
+    add_library(CUDA::${library} INTERFACE IMPORTED GLOBAL)
+  endif()
+endforeach()

@@ -1,0 +1,66 @@
+# Lets a checkout configure on a machine that lacks its packages and its vendor's SDK.
+include_guard(GLOBAL)
+
+set(TUTTI_QUAL_CUDA_VERSION 13.0)
+
+function(_tutti_qual_add_targets)
+  foreach(name ${TUTTI_QUAL_TARGETS})
+    if(NOT TARGET ${name})
+      add_library(${name} INTERFACE IMPORTED GLOBAL)
+    endif()
+  endforeach()
+endfunction()
+cmake_language(DEFER CALL _tutti_qual_add_targets)
+
+# A toolchain file may insist on its SDK, which is allowed to be absent here.
+function(message)
+  string(TOUPPER "${ARGV}" text)
+  if(CMAKE_CURRENT_LIST_FILE MATCHES "/(CMakeLists.txt|${TUTTI_ACCELERATOR}.cmake)$"
+      AND text MATCHES "^FATAL_ERROR.*(SDK|TOOLKIT|${TUTTI_ACCELERATOR})"
+      AND text MATCHES "NOT (BE )?FOUND|NOT FIND|NOT INSTALLED")
+    file(APPEND "${CMAKE_BINARY_DIR}/absent-packages" "${TUTTI_ACCELERATOR}\n")
+  else()
+    _message(${ARGV})
+  endif()
+endfunction()
+
+macro(enable_language name)
+  if("${name}" STREQUAL "${TUTTI_ACCELERATOR}")
+    _enable_language(CUDA)
+  else()
+    _enable_language(${ARGV})
+  endif()
+endmacro()
+
+macro(find_package name)
+  set(_tutti_qual_words ${ARGN})
+  list(REMOVE_ITEM _tutti_qual_words REQUIRED QUIET)
+  _find_package(${name} ${_tutti_qual_words} QUIET)
+  if(NOT ${name}_FOUND)
+    file(APPEND "${CMAKE_BINARY_DIR}/absent-packages" "${name}\n")
+    if("${ARGN}" MATCHES "REQUIRED" AND NOT TARGET ${name}::${name})
+      add_library(${name}::${name} INTERFACE IMPORTED GLOBAL)
+    endif()
+  endif()
+endmacro()
+
+# A library that is not here keeps the name under which it was sought.
+function(find_library variable)
+  set(words ${ARGN})
+  list(REMOVE_ITEM words REQUIRED)
+  _find_library(${variable} ${words})
+  list(REMOVE_ITEM words NAMES)
+  if(NOT ${variable})
+    list(GET words 0 sought)
+    set(${variable} "${sought}" CACHE STRING "" FORCE)
+  endif()
+endfunction()
+
+function(find_path variable)
+  set(words ${ARGN})
+  list(REMOVE_ITEM words REQUIRED)
+  _find_path(${variable} ${words})
+  if(NOT ${variable})
+    set(${variable} "${CMAKE_BINARY_DIR}" CACHE PATH "" FORCE)
+  endif()
+endfunction()
