@@ -15,6 +15,7 @@ import pytest
 
 from tutti_qual.drive import module
 from tutti_qual.drive.session import DriveSession
+from tutti_qual.fixtures.options import pytest_addoption as add_options
 from tutti_qual.paths import SUITES_DIR
 from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.observer import Observer
@@ -38,6 +39,10 @@ class Trials:
         self._site, self._trials, self._events = site, trials, events
         self._fault = NO_FAULT
         self._reports: list[pytest.TestReport] = []
+
+    def pytest_addoption(self, parser: pytest.Parser) -> None:
+        """The options alone, without the hooks beside them that would start a supervisor."""
+        add_options(parser)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
