@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from enum import Enum
-from functools import partial
+from functools import cached_property, partial
 from types import ModuleType
 from typing import NamedTuple
 
@@ -178,13 +178,19 @@ class StockQueues(Resource):
         buffer = self._stack.enter_context(HostBuffer(size, huge=size >= HUGE_PAGE))
         return PlainRegion.identity(buffer.address, buffer.size)
 
-    def add(self, count: int, depth: int | None = None) -> list[StockIo]:
+    @cached_property
+    def merging_engine(self) -> Engine:
+        """The best that goes through the block layer, which joins neighbouring commands."""
+        return self._choose([engine for engine in Engine if not engine.passes_through])
+
+    def add(self, count: int, depth: int | None = None, *, merge: bool = False) -> list[StockIo]:
         """More queues, each of which holds one command less than its depth."""
+        engine = self.merging_engine if merge else self.engine
         info = self.info._replace(q_depth=depth or self.info.q_depth)
         for index in range(count):
-            name = f"{info.disk} queue {index + 1} ({self.engine})"
+            name = f"{info.disk} queue {index + 1} ({engine})"
             try:
-                io = StockIo(info, self.engine, self._lists, name)
+                io = StockIo(info, engine, self._lists, name)
             except OSError as error:
                 raise SetupError(
                     f"cannot open {name}: {error.strerror}. Raise fs.aio-max-nr or `ulimit -n`."

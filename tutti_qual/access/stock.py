@@ -13,6 +13,7 @@ from tutti_qual.access.streamed import StreamedIo
 from tutti_qual.host.drives import BlockDevice, Drive, attribute, describe
 
 _USUAL_DEPTH = 1024
+_BULK = 128 << 10
 
 
 class StockTimedIo(StreamedIo):
@@ -27,11 +28,16 @@ class StockTimedIo(StreamedIo):
         self, shape: Shape, *, write: int | None = None, seed: int = 0, sgl: bool = False
     ) -> list[Stream]:
         """Each gets a new queue, since a queue pins one buffer for good."""
-        ios, allocate = self.queues.add(shape.queues, shape.depth + 1), self.queues.allocate
+        # Bandwidth is measured as a program on this driver would get it. A check, and the figure
+        # for a small command, need each command to reach the drive as it is.
+        merge = write is None and not shape.random and shape.size >= _BULK and shape.depth > 1
+        ios = self.queues.add(shape.queues, shape.depth + 1, merge=merge)
+        allocate = self.queues.allocate
         made = []
         for index, (io, span) in enumerate(zip(ios, self.shares(shape.queues), strict=True)):
             made.append(Stream(io, allocate, shape, span, write=write, seed=seed << 6 | index))
-            io.pin(made[-1].data, made[-1].struct.data_stride, shape.depth)
+            if not merge:  # 6.1 keeps a registered buffer as single pages, which merge less far
+                io.pin(made[-1].data, made[-1].struct.data_stride, shape.depth)
         return made
 
     def flush(self) -> None:
