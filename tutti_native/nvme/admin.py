@@ -60,15 +60,19 @@ class Controller:
             raise NvmeError(f"admin opcode {opcode:#04x} on {self.node}", status)
         return _PASSTHRU.unpack(command)[-1], data.tobytes()
 
+    def _identify(self, kind: int = 1) -> bytes:
+        """A page of Identify that is about no one namespace; by default, the controller's."""
+        return self._ask(_IDENTIFY, kind, 4096)[1]
+
     def identity(self) -> identify.Controller:
-        return identify.Controller.parse(self._ask(_IDENTIFY, 1, 4096)[1])
+        return identify.Controller.parse(self._identify())
 
     def may_have_another_port(self) -> bool:
-        return bool(self._ask(_IDENTIFY, 1, 4096)[1][_CMIC] & _SEVERAL_CONTROLLERS)
+        return bool(self._identify()[_CMIC] & _SEVERAL_CONTROLLERS)
 
     def active_namespaces(self) -> set[int]:
         try:
-            page = self._ask(_IDENTIFY, 2, 4096)[1]
+            page = self._identify(2)
         except NvmeError:  # NVMe 1.0 has no such list
             return set(
                 filter(self._has_blocks, range(1, min(self.identity().namespaces, 1024) + 1))
@@ -85,7 +89,7 @@ class Controller:
 
     def command_set(self, nsid: int) -> int:
         """0 is NVM, the only one before NVMe 1.4. Some older drives hang on this question."""
-        if int.from_bytes(self._ask(_IDENTIFY, 1, 4096)[1][_VERSION], "little") < 0x10400:
+        if int.from_bytes(self._identify()[_VERSION], "little") < 0x10400:
             return 0
         try:
             page, at = self._ask(_IDENTIFY, _DESCRIPTORS, 4096, nsid)[1], 0
@@ -106,7 +110,7 @@ class Controller:
 
     def abilities(self) -> logs.Abilities:
         """Identify Controller, as it was when this object first asked."""
-        self._abilities = self._abilities or logs.Abilities.of(self._ask(_IDENTIFY, 1, 4096)[1])
+        self._abilities = self._abilities or logs.Abilities.of(self._identify())
         return self._abilities
 
     def _log(self, number: int, size: int) -> bytes:
@@ -173,7 +177,7 @@ class Controller:
         if not self.abilities().has_uuid_list:
             return 0
         try:
-            page = self._ask(_IDENTIFY, _UUID_LIST, 4096)[1]
+            page = self._identify(_UUID_LIST)
         except NvmeError:
             return 0
         return next((n for n in range(1, 128) if page[32 * n + 16 : 32 * n + 32] == ocp.UUID), 0)

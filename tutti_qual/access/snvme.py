@@ -17,6 +17,7 @@ from tutti_qual.access.streamed import StreamedIo
 from tutti_qual.drive import module
 from tutti_qual.drive.rings import ONE_PAGE_DEPTH
 from tutti_qual.errors import NotApplicableError
+from tutti_qual.inventory.model import SOURCES
 
 
 class SnvmeTimedIo(StreamedIo):
@@ -58,7 +59,7 @@ class SnvmeTimedIo(StreamedIo):
 
 
 class SnvmeAccess(DriveAccess):
-    name, source, alignment = "snvme", "cpu", 4
+    name, source, alignment = "snvme", SOURCES["snvme"], 4
 
     def disk(self) -> DeviceInfo:
         return self.drive.bound().info()

@@ -11,6 +11,7 @@ from tutti_native.stock import Engine, StockDisk, StockQueues
 from tutti_qual.access.base import DriveAccess
 from tutti_qual.access.streamed import StreamedIo
 from tutti_qual.host.drives import BlockDevice, Drive, attribute, describe
+from tutti_qual.inventory.model import SOURCES
 
 _USUAL_DEPTH = 1024
 _BULK = 128 << 10
@@ -48,7 +49,7 @@ class StockTimedIo(StreamedIo):
 
 
 class StockAccess(DriveAccess):
-    name, source, alignment = "stock", "stock", PAGE
+    name, source, alignment = "stock", SOURCES["stock"], PAGE
 
     def disk(self) -> StockDisk:
         disk = self.drive.hold()

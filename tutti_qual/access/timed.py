@@ -85,31 +85,30 @@ class TimedIo(Resource, ABC):
 
     def fill(self) -> None:
         """Write the whole span, since a drive answers for unwritten blocks without its media."""
-        self.write = pattern.new_write()
-        self._one_pass("seqwrite")
-        self.flush()
+        _fill([self])
 
     def verify(self) -> None:
         """A figure counts only if the drive has kept the data."""
-        self._one_pass("seqread")
+        _one_pass([self], "seqread")
 
-    def _one_pass(self, mode: str) -> None:
-        self.run([self.workload(self.bulk(mode), write=self.write)], nap=self.nap)
+
+def _one_pass(rigs: Sequence[TimedIo], mode: str) -> None:
+    workloads = [each.workload(each.bulk(mode), write=each.write) for each in rigs]
+    rigs[0].run(workloads, nap=rigs[0].nap)
+
+
+def _fill(rigs: Sequence[TimedIo]) -> None:
+    for each in rigs:
+        each.write = pattern.new_write()
+    _one_pass(rigs, "seqwrite")
+    for each in rigs:
+        each.flush()
 
 
 def fill_together(rigs: Sequence[TimedIo]) -> None:
     """`fill` and `verify` on all the drives at once, so that many take no longer than one."""
-
-    def one_pass(mode: str) -> None:
-        workloads = [each.workload(each.bulk(mode), write=each.write) for each in rigs]
-        rigs[0].run(workloads, nap=rigs[0].nap)
-
-    for each in rigs:
-        each.write = pattern.new_write()
-    one_pass("seqwrite")
-    for each in rigs:
-        each.flush()
-    one_pass("seqread")
+    _fill(rigs)
+    _one_pass(rigs, "seqread")
 
 
 def measure(rigs: Sequence[TimedIo], shape: Shape, *, judged: bool = False) -> list[list[Sample]]:

@@ -15,7 +15,7 @@ from tutti_qual.drive.target import GuardedDrive
 from tutti_qual.host.drives import BlockDevice
 
 FORMAT_SECONDS = 3600  # OCP allows 10 s for each TB. A timeout makes the kernel reset the drive
-_IDENTIFY, _FORMAT = 0x06, 0x80
+_FORMAT = 0x80
 _ALLOCATED_LIST = 0x10
 _CMIC, _OACS, _UNVMCAP, _NN, _FNA = 76, 256, 296, 516, 524  # in Identify Controller
 _FLBAS, _DPS = 26, 29  # in Identify Namespace
@@ -30,9 +30,6 @@ _BLKDISCARD, _BLKZEROOUT = 0x1277, 0x127F
 
 
 class Formatter(Controller):
-    def _identify(self, kind: int = 1) -> bytes:
-        return self._ask(_IDENTIFY, kind, 4096)[1]
-
     def all_namespaces(self) -> set[int] | None:
         """Those of the whole NVM subsystem, attached here or not. None if that is unknown."""
         identity = self._identify()

@@ -11,13 +11,13 @@ from tutti_qual.errors import RestoreError
 from tutti_qual.host.drives import describe
 
 KEY = "write_cache"
-_IDENTIFY, _SET_FEATURES, _GET_FEATURES = 0x06, 0x09, 0x0A
+_SET_FEATURES, _GET_FEATURES = 0x09, 0x0A
 _VWC, _FEATURE = 525, 0x06
 
 
 class WriteCache(Controller):
     def is_on(self) -> bool:
-        present = self._ask(_IDENTIFY, 1, 4096)[1][_VWC] & 1
+        present = self._identify()[_VWC] & 1
         return bool(present and self._ask(_GET_FEATURES, _FEATURE)[0] & 1)
 
     def turn(self, *, on: bool) -> None:

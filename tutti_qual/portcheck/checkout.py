@@ -63,6 +63,17 @@ class Finding:
         return f"{self.path}:{self.line}: {self.text}"
 
 
+@dataclass(frozen=True)
+class Fault:
+    """What is wrong with one mapping or primitive."""
+
+    name: str  # empty if its header does not compile
+    kind: str
+    place: Place
+    text: str
+    rank: str
+
+
 def missing(path: str, role: str) -> Finding:
     return Finding("file", path, 1, f"this file is missing. It should {role}.")
 

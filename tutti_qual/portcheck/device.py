@@ -13,6 +13,7 @@ from tutti_qual.portcheck.checkout import (
     SELECTOR,
     UNCHECKED,
     Checkout,
+    Fault,
     Finding,
     missing,
     primitives_of,
@@ -22,7 +23,7 @@ from tutti_qual.portcheck.configure import Unit
 from tutti_qual.portcheck.expansion import Macro, Variant, described
 from tutti_qual.portcheck.flow import Flow
 from tutti_qual.portcheck.ir import Module, plain_name
-from tutti_qual.portcheck.meanings import Fault, faults
+from tutti_qual.portcheck.meanings import faults
 from tutti_qual.portcheck.preamble import library
 from tutti_qual.portcheck.profile import STANDARD, Profile
 from tutti_qual.portcheck.sources import Parsed, command, lent, mentions, needs, parsed

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from tutti_native.accel.vendors import Vendor
-from tutti_qual.portcheck.checkout import BREAKS, HARMS, SELECTOR, Place
+from tutti_qual.portcheck.checkout import BREAKS, HARMS, SELECTOR, Fault
 from tutti_qual.portcheck.clang import Error
 from tutti_qual.portcheck.cuda_api import CONSTANT, FUNCTION, NAME, runtime_api
 from tutti_qual.portcheck.expansion import Preprocessed, Variant, described
@@ -25,15 +24,6 @@ _SAME_CALL = {
     "HostFree": "FreeHost",
 }
 _ZERO = ("0", "null")
-
-
-@dataclass(frozen=True)
-class Fault:
-    name: str  # empty if the shim itself does not compile
-    kind: str
-    place: Place
-    text: str
-    rank: str
 
 
 def faults(profile: Profile) -> list[Fault]:

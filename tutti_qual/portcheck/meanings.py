@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
-from tutti_qual.portcheck.checkout import BREAKS, DEPARTS, HARMS, PRIMITIVES, SELECTOR, Place
+from tutti_qual.portcheck.checkout import BREAKS, DEPARTS, HARMS, PRIMITIVES, SELECTOR, Fault
 from tutti_qual.portcheck.expansion import Macro, Variant, described
 from tutti_qual.portcheck.ir import Module, Path
 from tutti_qual.portcheck.operations import SCOPES, Operation, operation, owner
@@ -24,15 +23,6 @@ _TYPES = {"pointer": "T *", "mask": "unsigned", "ns": "unsigned"}
 _TYPES |= dict.fromkeys(("lane", "width", "predicate"), "int")
 _WIDTHS = ("unsigned", "unsigned long long")
 _WORDS = {"cas": "compare-and-swap", "add": "atomic add", "clock64": "64-bit clock"}
-
-
-@dataclass(frozen=True)
-class Fault:
-    name: str  # empty if the headers do not compile
-    kind: str
-    place: Place
-    text: str
-    rank: str
 
 
 def faults(profile: Profile) -> list[Fault]:
