@@ -146,3 +146,57 @@ def test_a_gpus_ladder_stops_only_gpu_tests(tmp_path):
     def test_conforms(): pass
     """
     assert outcomes(tmp_path, tests) == ["failed", "not_run", "passed"]
+
+
+BOTH = "--via=stock", "--via=snvme"
+THROUGH_EACH = """
+    pytestmark = pytest.mark.destructive
+    @pytest.fixture
+    def access(access_name): return access_name
+"""
+
+
+def test_after_corrupt_data_only_the_tests_that_place_the_blame_run(tmp_path):
+    tests = """
+    @pytest.mark.category("data corruption")
+    def test_io(access): assert access == "snvme"
+    def test_more(access): pass
+    @pytest.mark.stock
+    @pytest.mark.recheck
+    def test_again(): pass
+    """
+    assert failing(tmp_path, THROUGH_EACH + tests, *BOTH).outcomes() == {
+        "test_io[stock]": "failed",
+        "test_more[stock]": "not_run",
+        "test_io": "passed",
+        "test_more": "not_run",
+        "test_again": "passed",
+    }
+
+
+def test_a_failed_rung_of_snvme_does_not_stop_the_stock_driver(tmp_path):
+    tests = """
+    @pytest.fixture
+    def access(access_name): return access_name
+    @pytest.mark.safe
+    @pytest.mark.ladder
+    def test_loads(): assert False
+    @pytest.mark.destructive
+    def test_io(access): pass
+    """
+    found = failing(tmp_path, tests, *BOTH).outcomes()
+    assert (found["test_io[stock]"], found["test_io"]) == ("passed", "not_run")
+
+
+def test_a_module_that_is_slower_than_the_stock_driver_fails_the_run(tmp_path):
+    tests = """
+    def test_sweep(access, record):
+        source, rate = ("stock", 6000) if access == "stock" else ("cpu", 3000)
+        record.measure(f"{source}.read.peak_bandwidth", rate, "MiB/s")
+    """
+    run = failing(tmp_path, THROUGH_EACH + tests, *BOTH)
+    assert run.outcomes()["snvme_keeps_up_with_the_stock_driver"] == "failed"
+    assert (run.host()["accesses"][0]["slow"], run.host()["subjects"]["module"]) == (
+        "module",
+        "fail",
+    )

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import pytest
 
 from tutti_qual.host.drives import describe
-from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports.culprit import through_snvme
 from tutti_qual.reports.defects import HARMLESS_TO_WRITES, explain
 from tutti_qual.reports.waivers import rule
-from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.marks import SUITES, has, rung, subject_of
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.site import Site
@@ -72,12 +70,12 @@ def _rung_holds(test_id: str, outcome: Outcome) -> bool:
     return not unexplained and all(each.severity in HARMLESS_TO_WRITES for each in defects)
 
 
-def reason_to_stop(item: pytest.Item, stops: Iterable[Stop]) -> str:
-    return next((stop.reason for stop in stops if _binds(stop, item)), "")
+def reason_to_stop(item: pytest.Item, test_id: str, stops: Iterable[Stop]) -> str:
+    return next((stop.reason for stop in stops if _binds(stop, item, test_id)), "")
 
 
-def _binds(stop: Stop, item: pytest.Item) -> bool:
+def _binds(stop: Stop, item: pytest.Item, test_id: str) -> bool:
     if stop.subject not in ("", subject_of(item)) or rung(item) <= stop.above:
         return False
-    again = through_snvme(stop.test) == qualified_id(item, SUITES_DIR) != stop.test
+    again = through_snvme(stop.test) == test_id != stop.test
     return not (again or has(item, stop.spares))

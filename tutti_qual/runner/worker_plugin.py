@@ -85,7 +85,7 @@ class WorkerPlugin:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if sys.flags.optimize:
             raise SetupError(NO_ASSERTS)
-        if reason := reason_to_stop(item, [*self._stops, *RELAYED]):
+        if reason := reason_to_stop(item, self._id_of(item), [*self._stops, *RELAYED]):
             raise SetupError(reason)
 
     @pytest.hookimpl(wrapper=True)
