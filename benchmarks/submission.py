@@ -1,6 +1,6 @@
 """The submission kernel on a GPU, against the software controller.
 
-Shows its data-less command rate beside the publish-only rate, then the layerwise overlap.
+Shows its command rate and cost, the resident kernel beside a launch, and the layerwise overlap.
 """
 
 import argparse
@@ -12,12 +12,15 @@ from tutti_native.accel import VENDORS, Accelerator
 from tutti_native.errors import QualError
 from tutti_native.nvme.metrics import median, spread
 from tutti_native.submit import SoftDrive
+from tutti_native.submit.cost import command_cost, resident_figures
 from tutti_native.submit.layerwise import Layerwise
 from tutti_native.submit.rate import command_rates
 from tutti_native.submit.workload import Workload
 
 LEAST_MILLIONS = 20  # enough for several of the fastest SSDs
 LEAST_OVERLAP = 40
+LEAST_SPEED_UP = 2  # of a lone request, resident against launched. The aim is 4
+LEAST_COMPUTE_KEPT = 90
 
 
 def show(name: str, values: Sequence[float], least: float | None = None) -> bool:
@@ -31,9 +34,21 @@ def show(name: str, values: Sequence[float], least: float | None = None) -> bool
 def show_rates(accel: Accelerator, commands: int, repeats: int) -> bool:
     runs = command_rates(accel, commands, repeats)
     met = show("completed, million/s", [run.completed / 1e6 for run in runs], LEAST_MILLIONS)
-    show("publish-only, million/s", [run.publish_only / 1e6 for run in runs])
-    show("completed / publish-only", [run.completed / run.publish_only for run in runs])
+    costs = command_cost(accel, repeats, min(commands, 65535))
+    show("one block, ns a command", [cost * 1e9 for cost in costs])
     return met
+
+
+def show_resident(accel: Accelerator, repeats: int) -> bool:
+    figures, met = resident_figures(accel, repeats), True
+    for name in ("flush", "read"):
+        launched, resident = (figures[f"lone_{name}.{way}"] for way in ("launched", "resident"))
+        show(f"lone {name}, launched, us", launched)
+        show(f"lone {name}, resident, us", resident)
+        speed_ups = [slow / fast for slow, fast in zip(launched, resident, strict=True)]
+        met &= show("  launched / resident", speed_ups, LEAST_SPEED_UP)
+    kept = [100 * share for share in figures["compute_kept"]]
+    return show("compute kept beside it, %", kept, LEAST_COMPUTE_KEPT) and met
 
 
 def show_layerwise(accel: Accelerator, workload: Workload, drive_size: int, repeats: int) -> bool:
@@ -71,6 +86,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with Accelerator(options.accel, options.gpu) as accel:
             print(f"{accel.name}, software controller (emulated), median of {options.repeats}")
             fast = show_rates(accel, options.commands, options.repeats)
+            fast &= show_resident(accel, options.repeats)
             overlaps = show_layerwise(accel, workload, options.drive_mib << 20, options.repeats)
     except QualError as error:
         print(error, file=sys.stderr)

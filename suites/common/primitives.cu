@@ -1,5 +1,8 @@
 // One kernel for each promise of the primitives. primitives.py judges what they write.
 #include "device.cuh"
+#ifdef WEAKENED
+#include "weakened.cuh"
+#endif
 
 using tutti::load;
 using tutti::store;
@@ -103,6 +106,35 @@ extern "C" TUTTI_GLOBAL void clocks(u64 *rows, uint32_t count, uint32_t *wide_by
         for (int pass = 0; pass < 16; pass++) store(wide_bytes, load(wide_bytes));
         TUTTI_NANOSLEEP(2000);
     }
+}
+
+// Watches TUTTI_CLOCK64 until it passes 2^32, goes back, or has run for `ticks`.
+// Writes its last two readings.
+extern "C" TUTTI_GLOBAL void watch_clock(long long *readings, u64 ticks) {
+    long long last = TUTTI_CLOCK64, now = last;
+    for (u64 run = 0, unchanged = 0; now >= last && !(now >> 32) && run < ticks && unchanged < 4096;) {
+        last = now;
+        TUTTI_NANOSLEEP(1000);
+        now = TUTTI_CLOCK64;
+        run += now - last;
+        unchanged = now == last ? unchanged + 1 : 0;
+    }
+    readings[0] = last;
+    readings[1] = now;
+}
+
+// Each block draws a ticket between two readings of the timer, and a third comes `ticks` later.
+extern "C" TUTTI_GLOBAL void global_timer(uint32_t *tickets, u64 *rows, u64 ticks) {
+#ifdef TUTTI_GLOBALTIMER_NS
+    const u64 before = TUTTI_GLOBALTIMER_NS();
+    TUTTI_THREADFENCE;
+    u64 *row = rows + 3 * TUTTI_ATOMIC_ADD(tickets, 1u);
+    store(&row[0], before);
+    TUTTI_THREADFENCE;
+    store(&row[1], TUTTI_GLOBALTIMER_NS());
+    linger(ticks);
+    store(&row[2], TUTTI_GLOBALTIMER_NS());
+#endif
 }
 
 // An even block's threads publish data and then a flag; the next block's read them back in the

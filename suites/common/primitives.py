@@ -2,15 +2,19 @@
 
 import time
 from collections import Counter
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
 
-from tutti_native.accel import u32, u64
+from tutti_native.accel import CompileError, u32, u64
+from tutti_native.errors import DeadlineError
 from tutti_native.waiting import wait_until
 
 SOURCE = Path(__file__).with_name("primitives.cu")
+WEAKENED = {"WEAKENED": 1}
+CLOCK_WATCH_SECONDS = 10
+TIMER_STEP_NS = 2000  # the coarsest known is about a microsecond
 
 
 def numbers(buffer, code="I"):
@@ -51,6 +55,70 @@ def record_control(accel, record, fence, reads, stale_unfenced, if_none):
         record.note(f"{accel} reordered nothing {if_none}")
 
 
+def inlines(accel, defines=None):
+    return b"must_leave_no_symbol" not in accel.compiler.compile(SOURCE, defines).read_bytes()
+
+
+def check_atomic_add(accel, kernels):
+    blocks, threads = grid(accel)
+    rounds = max(4, (1 << 18) // (blocks * threads))
+    total = blocks * threads * rounds
+    counter, wide, drawn = accel.zeros(4), accel.zeros(8), accel.zeros(4 * total)
+    kernels["atomic_add"].run(blocks, threads, counter, wide, drawn, u32(rounds))
+    assert (numbers(counter), numbers(wide, "Q")) == ([total], [total * 0x100000001])
+    assert len(set(range(total)) - set(numbers(drawn))) == 0, "some tickets were never drawn"
+
+
+def check_atomic_cas(accel, kernels):
+    blocks, threads = grid(accel)
+    slots, wins = accel.zeros(4 * 4096), accel.zeros(4 * blocks * threads)
+    kernels["atomic_cas"].run(blocks, threads, slots, u32(4096), wins)
+    claimed = {name: won for name, won in enumerate(numbers(wins), 1) if won}
+    assert claimed == Counter(numbers(slots))
+
+
+def pass_messages(accel, kernels, fenced):
+    """Stale reads, and reads that were made while the writer ran."""
+    blocks, threads = grid(accel)
+    data, flags = accel.zeros(64 * blocks * threads), accel.zeros(2 * blocks * threads)
+    counts = accel.zeros(16)
+    kernels["pass_messages"].run(blocks, threads, data, flags, u32(5000), u32(fenced), counts)
+    return numbers(counts, "Q")
+
+
+def check_threadfence(accel, kernels):
+    assert not pass_messages(accel, kernels, 1)[0]
+
+
+def check_inlining(accel, kernels):
+    assert inlines(accel, WEAKENED)
+
+
+def note_if_unobservable(accel, record, check, mistake):
+    """Repeat a test that has passed with weakened.cuh, and say so if that passes too."""
+    if accel.emulated:
+        return
+    try:
+        check(accel, accel.load(SOURCE, WEAKENED))
+    except AssertionError:
+        return
+    except (CompileError, DeadlineError):
+        record.note(f"No control could be run on {accel}, so {mistake} might pass this test too.")
+        return
+    record.note(f"On {accel}, {mistake} passes this test too. Check its definition by reading it.")
+
+
+def read_global_timer(accel, kernels, blocks, seconds):
+    """A row of three readings for each block, in the order of their tickets, and the time taken."""
+    tickets, rows, stream = accel.zeros(4), accel.zeros(24 * blocks), accel.stream()
+    ticks = u64(accel.ticks(seconds))
+    began = time.monotonic()
+    kernels["global_timer"].launch(stream, blocks, 1, tickets, rows, ticks)
+    stream.synchronize(what="the kernel that reads the global timer")
+    taken, flat = time.monotonic() - began, numbers(rows, "Q")[: 3 * numbers(tickets)[0]]
+    return [flat[at : at + 3] for at in range(0, len(flat), 3)], taken
+
+
 class PrimitivesContract:
     @pytest.fixture
     def kernels(self, accel):
@@ -61,12 +129,12 @@ class PrimitivesContract:
         kernels["qualifiers"].run(1, 1, word)
         assert numbers(word) == [42]
 
-    def test_forceinline_leaves_no_function_behind(self, accel, kernels):
+    def test_forceinline_leaves_no_function_behind(self, accel, kernels, record):
         words = accel.upload(u32(2) + bytes(12))
         kernels["inlined"].run(1, 1, words)
         assert numbers(words)[1:] == [(3**64 - 1) % 2**32] * 3
-        left_behind = b"must_leave_no_symbol" in accel.compiler.compile(SOURCE).read_bytes()
-        assert not left_behind
+        assert inlines(accel), "a TUTTI_FORCEINLINE function is still a function"
+        note_if_unobservable(accel, record, check_inlining, "a TUTTI_FORCEINLINE that only hints")
 
     def test_indices_count_from_zero(self, accel, kernels):
         blocks, threads = 5, accel.attribute("WarpSize") + 3
@@ -94,21 +162,13 @@ class PrimitivesContract:
         assert numbers(early) == [0], "a thread passed the barrier before the last had arrived"
         assert set(numbers(marks)) == {4}
 
-    def test_atomic_add_gives_every_ticket_once_across_blocks(self, accel, kernels):
-        blocks, threads = grid(accel)
-        rounds = max(4, (1 << 18) // (blocks * threads))
-        total = blocks * threads * rounds
-        counter, wide, drawn = accel.zeros(4), accel.zeros(8), accel.zeros(4 * total)
-        kernels["atomic_add"].run(blocks, threads, counter, wide, drawn, u32(rounds))
-        assert (numbers(counter), numbers(wide, "Q")) == ([total], [total * 0x100000001])
-        assert len(set(range(total)) - set(numbers(drawn))) == 0, "some tickets were never drawn"
+    def test_atomic_add_gives_every_ticket_once_across_blocks(self, accel, kernels, record):
+        check_atomic_add(accel, kernels)
+        note_if_unobservable(accel, record, check_atomic_add, "a TUTTI_ATOMIC_ADD of block scope")
 
-    def test_atomic_cas_has_one_winner_across_blocks(self, accel, kernels):
-        blocks, threads = grid(accel)
-        slots, wins = accel.zeros(4 * 4096), accel.zeros(4 * blocks * threads)
-        kernels["atomic_cas"].run(blocks, threads, slots, u32(4096), wins)
-        claimed = {name: won for name, won in enumerate(numbers(wins), 1) if won}
-        assert claimed == Counter(numbers(slots))
+    def test_atomic_cas_has_one_winner_across_blocks(self, accel, kernels, record):
+        check_atomic_cas(accel, kernels)
+        note_if_unobservable(accel, record, check_atomic_cas, "a TUTTI_ATOMIC_CAS of block scope")
 
     @pytest.mark.parametrize("groups", [1, 2], ids=["warp", "half-warps"])
     def test_shuffle_takes_the_value_of_a_lane_within_its_width(self, accel, kernels, groups):
@@ -148,21 +208,52 @@ class PrimitivesContract:
         assert all(earlier < later for earlier, later in pairwise(flat[0::2])), "TUTTI_CLOCK64"
         assert all(earlier != later for earlier, later in pairwise(flat[1::2])), "TUTTI_CLOCK"
 
+    def test_wide_clock_counts_past_32_bits(self, accel, kernels, record):
+        readings = accel.zeros(16)
+        kernels["watch_clock"].run(1, 1, readings, u64(accel.ticks(CLOCK_WATCH_SECONDS)))
+        last, now = numbers(readings, "q")
+        assert 0 <= last <= now, (
+            f"TUTTI_CLOCK64 went from {last:#x} to {now:#x}: it has a 64-bit type, and fewer bits. "
+            "Every time limit on the device depends on it."
+        )
+        if not now >> 32:
+            record.note(
+                f"TUTTI_CLOCK64 did not reach 2^32 on {accel} in {CLOCK_WATCH_SECONDS} s, so one "
+                "of 32 bits passes this test too."
+            )
+
+    @pytest.fixture
+    def lacks_a_global_timer(self, accel, kernels):
+        if not read_global_timer(accel, kernels, 1, 0)[0]:
+            header = accel.primitives or f"our header for {accel.arch or accel}"
+            return f"{header} has no TUTTI_GLOBALTIMER_NS, which only newer Tutti checkouts call"
+
+    @pytest.mark.needs("a_global_timer")
+    def test_global_timer_counts_nanoseconds_on_one_base(self, accel, kernels):
+        rows, _ = read_global_timer(accel, kernels, grid(accel)[0], 0)
+        latest = accumulate((row[0] for row in rows), max)
+        behind = max(earlier - row[1] for earlier, row in zip(latest, rows, strict=True))
+        assert behind < TIMER_STEP_NS, (
+            f"TUTTI_GLOBALTIMER_NS read {behind} ns less in one block than it had in another"
+        )
+        # The host's clock bounds the span from above, and the device's from below. A busy host
+        # only widens those bounds.
+        seconds = 0.05 if accel.emulated else 0.25
+        [(_, start, end)], taken = read_global_timer(accel, kernels, 1, seconds)
+        assert 0.7 * min(seconds, taken) <= (end - start) / 1e9 <= 1.05 * taken, (
+            f"TUTTI_GLOBALTIMER_NS advanced by {end - start} in {seconds} to {taken:.3f} s"
+        )
+        assert 1 << 32 <= end < 1 << 63, f"TUTTI_GLOBALTIMER_NS read {end:#x}: it has only 32 bits"
+
     @pytest.mark.measures("gpu{n}.threadfence.(reads|stale_unfenced)")
     def test_threadfence_orders_writes_between_blocks(self, accel, kernels, record):
-        blocks, threads = grid(accel)
-        seen = {}
-        for fenced in (1, 0):
-            data, flags = accel.zeros(64 * blocks * threads), accel.zeros(2 * blocks * threads)
-            counts = accel.zeros(16)
-            kernels["pass_messages"].run(
-                blocks, threads, data, flags, u32(5000), u32(fenced), counts
-            )
-            seen[fenced] = numbers(counts, "Q")
+        stale, reads = pass_messages(accel, kernels, fenced=1)
         if not accel.emulated:
+            unfenced, _ = pass_messages(accel, kernels, fenced=0)
             if_none = "unfenced: an empty fence would pass too."
-            record_control(accel, record, "threadfence", seen[1][1], seen[0][0], if_none)
-        assert seen[1][0] == 0, "data was older than the flag that followed it"
+            record_control(accel, record, "threadfence", reads, unfenced, if_none)
+        assert stale == 0, "data was older than the flag that followed it"
+        note_if_unobservable(accel, record, check_threadfence, "a TUTTI_THREADFENCE of block scope")
 
     @pytest.mark.measures("gpu{n}.threadfence_system.(reads|stale_unfenced)")
     def test_threadfence_system_orders_writes_for_the_cpu(self, accel, kernels, record):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tutti_native.cuda.context import smallest_context
 from tutti_native.nvme import pattern
 from tutti_native.nvme.status import NvmeError
 from tutti_native.submit import (
@@ -12,10 +13,12 @@ from tutti_native.submit import (
     Queues,
     Request,
     RequestRefused,
+    Resident,
     Result,
     Volume,
 )
 from tutti_native.submit.drive import Drive
+from tutti_native.submit.resident import MOST_REQUESTS
 from tutti_qual.access.addresses import confusable
 
 from .expect import expect, expect_error, said
@@ -102,6 +105,29 @@ def check_top_of_the_drive(accel, drive: Drive) -> None:
     check_placement([drive], volume, extents[0], write)
 
 
+def check_resident(accel, drives: list[Drive]) -> None:
+    """Lone requests and a full message, each way, with other kernels running in between."""
+    volume, write = Volume(accel, drives, stripe_unit=16 * KIB), pattern.new_write()
+    extents = blocks(8 + MOST_REQUESTS)
+    rig, whole = Rig(volume, 1), volume.batch(Opcode.READ, extents)
+    rig.contents.fill(whole, rig.buffer, write, rig.stream)
+    rig.stream.synchronize(what="a fill")
+    with smallest_context(accel) as context, Resident(rig.queues, rig.buffer, context) as resident:
+        for opcode in (Opcode.WRITE, Opcode.READ):
+            requests = volume.requests(opcode, extents)
+            for request in requests[:8]:
+                resident.run([request])
+            resident.run(requests[8:])
+            rig.contents.verify(whole, rig.buffer, write, rig.stream)  # which leaves poison
+            expect(
+                "the bytes verified beside the resident kernel", rig.contents.finish(), whole.size
+            )
+    expect(
+        "commands that the resident kernel completed", sum(rig.queues.completed()), 2 * whole.count
+    )
+    check_placement(drives, volume, Extent(0, whole.size // (16 * KIB) * 16 * KIB), write)
+
+
 class IoChecks:
     """A subclass gives the fixture `io_drive`, with room for 8 MiB."""
 
@@ -141,6 +167,9 @@ class IoChecks:
         rig.queues.run(volume.flushes(2), None)
         expect("commands completed from two streams", sum(rig.queues.completed()), len(extents) + 2)
         rig.check(extents, write)
+
+    def test_resident_kernel_takes_requests_with_no_launch(self, accel, io_drive):
+        check_resident(accel, [io_drive])
 
     def test_unsound_requests_never_reach_the_drive(self, accel, volume):
         rig, block = Rig(volume), volume.block_size

@@ -2,11 +2,14 @@
 
 import pytest
 
+from tutti_native.errors import DeadlineError
 from tutti_native.nvme.status import NvmeError
 from tutti_native.softctrl import Faults, ProtocolError
 from tutti_native.submit import (
     CommandTimeout,
     Opcode,
+    RequestRefused,
+    Resident,
     Result,
     StrayCompletion,
     Volume,
@@ -14,7 +17,16 @@ from tutti_native.submit import (
 )
 
 from .expect import expect, said
-from .submission_io import KIB, MIB, IoChecks, Rig, blocks, check_read_past_the_end, check_striping
+from .submission_io import (
+    KIB,
+    MIB,
+    IoChecks,
+    Rig,
+    blocks,
+    check_read_past_the_end,
+    check_resident,
+    check_striping,
+)
 from .submission_ladder import climb_rounds
 
 
@@ -30,6 +42,31 @@ class SoftControllerChecks(IoChecks):
     @pytest.mark.parametrize("count", [1, 2, 3, 4])
     def test_one_launch_stripes_over_the_controllers(self, accel, soft_drives, count):
         check_striping(accel, soft_drives(count, 4 * MIB, margin=MIB))
+
+    def test_resident_kernel_stripes_over_the_controllers(self, accel, soft_drives):
+        check_resident(accel, soft_drives(3, 4 * MIB, margin=MIB, depth=16))
+
+    def test_resident_kernel_names_each_failure(self, volume, io_drive):
+        rig, reads = Rig(volume, 1, timeout=1), volume.requests(Opcode.READ, blocks(2))
+        with Resident(rig.queues, rig.buffer) as resident:
+            with pytest.raises(RequestRefused, match="request 1, a read"):
+                resident.run([reads[0], reads[1]._replace(offset=volume.capacity)])
+            resident.run(reads)
+            io_drive.controller.inject(Faults(fail_at=1, fail_status=0x281, drop_at=2))
+            with pytest.raises(NvmeError, match="unrecovered read error"):
+                resident.run(reads[:1])
+            with pytest.raises(CommandTimeout):
+                resident.run(reads[:1])
+
+    def test_resident_kernel_gives_its_queue_back_after_its_time_limit(self, accel, volume):
+        rig, flush = Rig(volume, 1), volume.flushes(1)
+        with Resident(rig.queues, rig.buffer, time_limit=0.01) as resident:
+            with pytest.raises(ValueError, match="holds the first queue"):
+                rig.queues.run(flush, None)
+            accel.synchronize()
+            with pytest.raises(DeadlineError, match="time limit"):
+                resident.run(volume.requests(Opcode.READ, blocks(1)))
+        rig.round_trip(blocks(4))
 
     def test_gpu_ladder_passes_every_round(self, accel, soft_drives, site, record):
         climb_rounds(accel, soft_drives(1, 16 * MIB, depth=64)[0], site.rounds, record)

@@ -8,6 +8,7 @@ from tutti_native.nvme.metrics import BRIEF, THOROUGH, Shape, sweep
 from ..common.submission_io import IoChecks, check_striping, check_top_of_the_drive
 from ..common.submission_ladder import climb_rounds
 from ..common.submission_reports import measure_shapes, run_layerwise
+from ..common.submission_tma import TmaChecks
 
 pytestmark = [pytest.mark.gpu, pytest.mark.destructive, pytest.mark.claim("gpu-path")]
 
@@ -17,7 +18,7 @@ def test_gpu_ladder_passes_every_round(accel, peer_drive, site, record):
     climb_rounds(accel, peer_drive, site.rounds, record)
 
 
-class TestDrive(IoChecks):
+class TestDrive(IoChecks, TmaChecks):
     @pytest.fixture
     def io_drive(self, peer_drive):
         return peer_drive

@@ -2,12 +2,15 @@
 
 import pytest
 
+from tutti_native.cuda.tiles import TileMismatchError
 from tutti_native.errors import DATA_CORRUPTION
 from tutti_native.nvme.metrics import Effort, median, spread, sweep
-from tutti_native.submit import fence
+from tutti_native.softctrl import Faults
+from tutti_native.submit import Volume, fence
+from tutti_native.submit.cost import command_cost, resident_figures
 from tutti_native.submit.rate import command_rates
 
-from ..common.submission_io import MIB
+from ..common.submission_io import MIB, Rig
 from ..common.submission_reports import (
     EMULATED_COMMANDS,
     check_fence,
@@ -15,12 +18,19 @@ from ..common.submission_reports import (
     run_layerwise,
 )
 from ..common.submission_soft import SoftControllerChecks
+from ..common.submission_tma import TmaChecks, check_tma_consumer
 
 pytestmark = pytest.mark.gpu
 
 
-class TestSoftController(SoftControllerChecks):
+class TestSoftController(SoftControllerChecks, TmaChecks):
     crowd = (16, 256)
+
+    @pytest.mark.needs("tma")
+    def test_misplaced_block_is_caught_after_tma(self, accel, io_drive):
+        rig = Rig(Volume(accel, [io_drive]), 1)
+        with pytest.raises(TileMismatchError):
+            check_tma_consumer(rig, lambda: io_drive.controller.inject(Faults(misplace_at=9)))
 
 
 @pytest.mark.category(DATA_CORRUPTION)
@@ -45,6 +55,21 @@ def test_command_rate_is_measured(accel, record):
     for name in ("completed", "publish_only"):
         rates = [getattr(repeat, name) for repeat in repeats]
         record.measure(f"soft.gpu{accel.index}.flush.{name}", median(rates), "IOPS", spread(rates))
+
+
+@pytest.mark.perf
+@pytest.mark.measures(
+    "soft.gpu{n}.(command_cost|compute_kept)", "soft.gpu{n}.lone_(flush|read).(launched|resident)"
+)
+def test_cost_of_submitting_is_measured(accel, record):
+    record.emulated()
+    costs = command_cost(accel, 3, EMULATED_COMMANDS if accel.emulated else 65535)
+    record.measure(f"soft.gpu{accel.index}.command_cost", median(costs) * 1e9, "ns", spread(costs))
+    for name, values in resident_figures(accel, 3).items():
+        scale, unit = (100, "%") if name == "compute_kept" else (1, "us")
+        record.measure(
+            f"soft.gpu{accel.index}.{name}", median(values) * scale, unit, spread(values)
+        )
 
 
 @pytest.mark.perf

@@ -35,6 +35,7 @@ FAULTS = {
     "BALLOT_SYNC": ("ballot", "(mask, predicate) ((predicate) ? 1u : 0u)"),
     "CLOCK": ("clocks", " 0u"),
     "CLOCK64": ("clocks", " 7u"),
+    "GLOBALTIMER_NS": ("global_timer", "() (TUTTI_CLOCK64 * 3ull)"),
 }
 # An x86 CPU keeps stores in order by itself, so these show only on a GPU.
 FENCE_FAULTS = {
@@ -73,6 +74,28 @@ def test_wrong_primitive_fails_its_test_on_a_gpu(accel, tmp_path, macro):
     prefix, definition = {**FAULTS, **FENCE_FAULTS}[macro]
     with pytest.raises(AssertionError):
         run_check(accel, header_with(tmp_path, macro, definition), prefix)
+
+
+def test_wide_clock_of_32_bits_fails(accel, tmp_path):
+    header = header_with(tmp_path, "CLOCK64", " ((long long)(TUTTI_CLOCK * 16u))")  # wraps soon
+    with pytest.raises(AssertionError, match="fewer bits"):
+        run_check(accel, header, "wide_clock")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["unsigned", "int"])
+def test_wide_clock_of_32_bits_fails_on_a_gpu(accel, tmp_path, kind):
+    header = header_with(tmp_path, "CLOCK64", f" ((long long)({kind})clock64())")
+    with pytest.raises(AssertionError, match="fewer bits"):
+        run_check(accel, header, "wide_clock")
+
+
+def test_weakened_primitive_that_passes_is_reported(accel, monkeypatch):
+    kernels, record = accel.load(SOURCE), Recorder()
+    monkeypatch.setattr(Accelerator, "emulated", False)
+    PrimitivesContract().test_atomic_cas_has_one_winner_across_blocks(accel, kernels, record)
+    (note,) = record.notes
+    assert "TUTTI_ATOMIC_CAS of block scope passes this test too" in note
 
 
 def test_system_fence_test_says_when_its_control_saw_nothing(accel, monkeypatch):

@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = ("tutti_native", "suites", "benchmarks", "tests")
 SOURCES = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.cu"))
 RESIDENT = ROOT / "suites/gpu/cuda"
+BY_VENDOR = ("primitives.cuh", "timer.cuh", "registers.cuh", "weakened.cuh")
 VENDOR_SPELLING = re.compile(
     r"\b(__(device|global|host|shared|forceinline)__|__(syncthreads|threadfence|nanosleep)\w*"
     r"|__(shfl|ballot)\w*|(thread|block)Idx|(block|grid)Dim|warpSize|atomic[A-Z]\w*|clock64|asm)\b"
@@ -61,7 +62,7 @@ def test_portable_sources_use_only_the_primitives():
     found = {
         name(path): vendor_spellings(path.read_text())
         for path in (*PORTABLE, *headers)
-        if path.name != "primitives.cuh" and not nvidia_only(path)
+        if path.name not in BY_VENDOR and not nvidia_only(path)
     }
     assert {path: words for path, words in found.items() if words} == {}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tutti_native.accel import VENDORS, calls
+from tutti_native.accel import VENDORS, calls, dmabuf
 from tutti_native.accel.accelerator import STRUCT_BYTES
 from tutti_native.accel.constants import evaluate, expressions
 from tutti_native.cuda import driver, jitlink, mailbox
@@ -83,6 +83,14 @@ def test_driver_tables_are_cuda_hs():
     data_types = {f"CU_TENSOR_MAP_DATA_TYPE_{each.name}": each.value for each in DataType}
     assert wrong_values(CUDA, {**driver.VALUES, **data_types}, ["cuda.h"]) == {}
     assert wrong_calls(CUDA, returning_int(driver.CALLS), ["cuda.h"]) == []
+
+
+def test_dmabuf_export_is_cuda_hs():
+    kind = {"CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD": dmabuf.CUDA_HANDLE_TYPE}
+    assert wrong_values(CUDA, kind, ["cuda.h"]) == {}
+    assert (
+        wrong_calls(CUDA, {CUDA.dmabuf_export: ("int", dmabuf.CUDA_PARAMETERS)}, ["cuda.h"]) == []
+    )
 
 
 def test_linker_tables_are_nvjitlink_hs():

@@ -69,7 +69,7 @@ SEEDED = {
         "note_gap(window);",
     ),
     "ordered doorbell write": (
-        "tutti::store(at<uint32_t>(queue_.sq_doorbell), sq_tail_);",
+        "tutti::write_register(at<uint32_t>(queue_.sq_doorbell), sq_tail_);",
         "*at<volatile uint32_t>(queue_.sq_doorbell) = sq_tail_;",
     ),
 }
@@ -77,7 +77,7 @@ SEEDED = {
 
 @pytest.mark.parametrize("missing", SEEDED)
 def test_seeded_race_is_reported(tree, missing):
-    source = tree / "tutti_native/submit/submit.cu"
+    source = tree / "tutti_native/submit/driver.cuh"
     sound = source.read_text()
     assert SEEDED[missing][0] in sound
     source.write_text(sound.replace(*SEEDED[missing]))
@@ -88,4 +88,4 @@ def test_seeded_race_is_reported(tree, missing):
     finally:
         source.write_text(sound)
     assert "ThreadSanitizer: data race" in races
-    assert "submit.cu" in races
+    assert "driver.cuh" in races

@@ -50,6 +50,7 @@ class Vendor:
     no_gpu_errors: tuple[int, ...] = ()
     pinned_takes_flags: bool = False  # MallocHost has a third argument
     ticks_per_second: float | None = None  # of TUTTI_CLOCK64; None measures it
+    dmabuf_export: str = ""  # the call that exports device memory as a dma-buf
 
 
 _PIN_CALLS = ("get_pages", "put_pages", "dma_map_pages", "dma_unmap_pages")
@@ -102,6 +103,7 @@ CUDA = Vendor(
         "DevAttrComputeCapabilityMinor": 76,
         "DevAttrHostNativeAtomicSupported": 86,
     },
+    dmabuf_export="cuMemGetHandleForAddressRange",
 )
 
 HIP = Vendor(
@@ -148,6 +150,7 @@ HIP = Vendor(
         "DevAttrHostNativeAtomicSupported": 15,
     },
     pinned_takes_flags=True,
+    dmabuf_export="hsa_amd_portable_export_dmabuf",  # in the library beneath HIP, from ROCm 5.6
 )
 
 MUSA = Vendor(

@@ -1,10 +1,11 @@
 """Where resident programs run: the whole GPU, or a green context with part of it."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from tutti_native.accel import Accelerator, Stream, ffi
-from tutti_native.cuda.driver import VALUES, Driver, RuleError
+from tutti_native.cuda.driver import VALUES, Driver, RuleError, UnsupportedError
 from tutti_native.cuda.rules import Limits, Residency
 from tutti_native.resource import Resource
 
@@ -93,3 +94,17 @@ class Context(Resource):
             for program in list(self.programs):
                 self.residency.release(program)
                 self._undo.push(program)
+
+
+@contextmanager
+def smallest_context(accel: Accelerator) -> Iterator[Context | None]:
+    """The smallest green context, or else the primary one. None on another vendor's device."""
+    if accel.vendor.name != "cuda":
+        yield None
+        return
+    try:
+        context = Context(accel, 1)
+    except UnsupportedError:
+        context = Context(accel)
+    with context:
+        yield context

@@ -73,8 +73,11 @@ class Program(Resource):
             raise
         return Buffer(self._context.accel, address[0], size[0]).read()
 
-    def start(self, time_limit: float) -> None:
-        """Zero the scratch and launch. The kernel ends by itself after `time_limit` seconds."""
+    def start(self, time_limit: float, *arguments: bytes) -> None:
+        """Zero the scratch and launch. The kernel ends by itself after `time_limit` seconds.
+
+        It gets any `arguments` after the three that every resident kernel has.
+        """
         if not 0 < time_limit < float("inf"):
             raise RuleError("time limit", f"{time_limit} is not a positive number of seconds")
         shape, ticks = self.shape, u64(int(time_limit * self._context.ticks_per_second))
@@ -91,6 +94,7 @@ class Program(Resource):
                 self.mailbox.buffer,
                 self.scratch,
                 ticks,
+                *arguments,
                 shared_bytes=shape.shared_bytes,
             )
             undo.pop_all()

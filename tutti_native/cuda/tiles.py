@@ -10,7 +10,7 @@ from tutti_native.cuda.tensormap import ENCODER, TensorMap
 from tutti_native.errors import DATA_CORRUPTION, DeadlineError, QualError
 
 _THREADS = 128
-_TILE_SECONDS = 5
+TILE_SECONDS = 5
 _LARGEST_BOX = SHARED_WITHOUT_OPT_IN - 1024  # leaves room for the barrier and for alignment
 
 
@@ -24,6 +24,12 @@ def _tile_counts(matrix: TensorMap) -> tuple[int, int]:
         raise RuleError("rank", "tiles are loaded from matrices only")
     (cols, rows), (tile_cols, tile_rows) = matrix.dimensions, matrix.box
     return -(-cols // tile_cols), -(-rows // tile_rows)
+
+
+def tiling_of(matrix: TensorMap) -> tuple[int, bytes]:
+    """How many tiles there are, and struct Tiling of tma.cuh."""
+    across, down = _tile_counts(matrix)
+    return across * down, struct.pack("<4I", *matrix.box, across, matrix.box_bytes)
 
 
 def expected_tiles(matrix: TensorMap, data: bytes) -> bytes:
@@ -76,10 +82,10 @@ class TileLoader:
         return self.load_plain(matrix) if self.no_tma else self.load_tma(matrix)
 
     def _prepare(self, matrix: TensorMap) -> tuple[int, bytes, Buffer]:
-        across, down = _tile_counts(matrix)
-        out = self._accel.malloc(across * down * matrix.box_bytes)
+        tiles, tiling = tiling_of(matrix)
+        out = self._accel.malloc(tiles * matrix.box_bytes)
         out.fill(0xDD)
-        return across * down, struct.pack("<4I", *matrix.box, across, matrix.box_bytes), out
+        return tiles, tiling, out
 
     def load_plain(self, matrix: TensorMap) -> bytes:
         tiles, tiling, out = self._prepare(matrix)
@@ -96,11 +102,11 @@ class TileLoader:
         if room > _LARGEST_BOX:
             raise RuleError("box", f"{room} bytes exceed this loader's {_LARGEST_BOX}")
         accel, descriptor = self._accel, through.encode(self._driver)
-        ticks = u64(accel.ticks(_TILE_SECONDS))
+        ticks = u64(accel.ticks(TILE_SECONDS))
         tiles, tiling, out = self._prepare(matrix)
         with out, accel.pinned(4) as late:
             arguments = (descriptor, u32(through.box_bytes), tiling, out, ticks, late)
             self._module["load_tma"].run(tiles, _THREADS, *arguments, shared_bytes=room)
             if late.read() != u32(0):
-                raise DeadlineError(f"a TMA load did not complete within {_TILE_SECONDS} s")
+                raise DeadlineError(f"a TMA load did not complete within {TILE_SECONDS} s")
             return out.read()

@@ -8,6 +8,7 @@
 #include TUTTI_PRIMITIVES_HEADER
 #else
 #include "primitives.cuh"
+#include "timer.cuh"
 #endif
 
 namespace tutti {

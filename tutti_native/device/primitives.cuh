@@ -1,4 +1,4 @@
-// The 18 TUTTI_* device primitives, for every profile. Sources include "device.cuh", not this.
+// The TUTTI_* device primitives but timer.cuh's, for every profile. Sources include "device.cuh".
 // The fence, barrier, index and clock macros take no parentheses.
 #pragma once
 

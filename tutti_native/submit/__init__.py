@@ -6,6 +6,7 @@ from tutti_native.submit.errors import CommandTimeout, RequestRefused, StrayComp
 from tutti_native.submit.kernels import precompile_host
 from tutti_native.submit.peer import PeerDrive
 from tutti_native.submit.queues import Queues
+from tutti_native.submit.resident import Resident
 from tutti_native.submit.soft import SoftDrive
 from tutti_native.submit.volume import IoBuffer, Volume
 
@@ -20,6 +21,7 @@ __all__ = [
     "Queues",
     "Request",
     "RequestRefused",
+    "Resident",
     "Result",
     "SoftDrive",
     "StrayCompletion",

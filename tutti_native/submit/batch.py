@@ -49,6 +49,13 @@ class Request(NamedTuple):
     use_sgl: bool = False
 
 
+def pack_requests(requests: Sequence[Request]) -> bytes:
+    try:
+        return b"".join([_REQUEST.pack(*request) for request in requests])
+    except struct.error as error:
+        raise ValueError(f"a request has a field out of range: {error}") from None
+
+
 class Batch(Resource):
     """Room on the device for `count` requests and their results. It can be launched many times.
 
@@ -67,10 +74,7 @@ class Batch(Resource):
     @classmethod
     def of(cls, accel: Accelerator, requests: Sequence[Request]) -> "Batch":
         """The requests as they are. The kernel refuses any that a drive must not get."""
-        try:
-            data = b"".join([_REQUEST.pack(*request) for request in requests])
-        except struct.error as error:
-            raise ValueError(f"a request has a field out of range: {error}") from None
+        data = pack_requests(requests)
         reach = max((request.buffer_offset + request.size for request in requests), default=0)
         batch = cls(accel, len(requests), sum(request.size for request in requests), reach)
         batch.word_aligned = not any(request.buffer_offset % 8 for request in requests)

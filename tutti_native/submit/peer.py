@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from tutti_native.accel import Accelerator, AccelError, Buffer
-from tutti_native.errors import SetupError
+from tutti_native.accel import Accelerator, Buffer
 from tutti_native.resource import Resource
 from tutti_native.snvme import Device, MapKind, NotContiguousError, QueueGroup
 from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
+from tutti_native.submit.doorbells import Doorbells
 from tutti_native.submit.drive import Allocator, Limits, Rings, device_allocator
 from tutti_native.submit.kernels import MAP_PAGE, whole_pages
 
@@ -38,13 +38,7 @@ class PeerDrive(Resource):
         self._allocator = allocator or device_allocator(accel)
         with ExitStack() as undo:
             bar = undo.enter_context(device.map_bar0(info.bar0_size, writable=True))
-            try:
-                self._bar = undo.enter_context(accel.register(bar.address, bar.size, io=True))
-            except AccelError as error:
-                raise SetupError(
-                    f"{accel} cannot reach the doorbells of {name}: {error}. Registering "
-                    "I/O memory needs root, and a GPU driver that allows it."
-                ) from None
+            self._doorbells = undo.enter_context(Doorbells(accel, bar, info.max_user_qid, name))
             self._undo = undo.pop_all()
         accel.own(self)
 
@@ -85,8 +79,8 @@ class PeerDrive(Resource):
                 queue.qid,
                 queue.sq_address,
                 queue.cq_address,
-                self._bar.part(queue.sq_doorbell_offset, 4).address,
-                self._bar.part(queue.cq_doorbell_offset, 4).address,
+                self._doorbells.at(queue.sq_doorbell_offset).address,
+                self._doorbells.at(queue.cq_doorbell_offset).address,
             )
             for queue in group.add_queues(pairs)
         ]

@@ -1,7 +1,8 @@
 """Queue pairs on each drive of a volume, and launching the submission kernel on them."""
 
 import array
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tutti_native import traffic
@@ -46,6 +47,7 @@ class Queues(Resource):
         self.depth = min(drive.limits.depth for drive in volume.drives)
         self._newest: list[Event | None] = [None] * count
         self._events: list[Event] = []
+        self._lent = False
         with ExitStack() as undo:
             by_drive = [self._open(drive, undo) for drive in volume.drives]
             # Queue by queue, then drive by drive, so that a range of queues is one range of blocks.
@@ -105,31 +107,12 @@ class Queues(Resource):
         `shift` is added to every offset. `using` picks a run of the queues; launches that share a
         queue run one after the other, whatever their streams.
         """
-        volume, drives = self.volume, len(self.volume.drives)
         using = range(self.count) if using is None else using
-        if using.step != 1 or not 0 <= using.start < using.stop <= self.count:
-            raise ValueError(f"{using} is not a run of the {self.count} queues")
-        if buffer and buffer.volume is not volume:
-            raise ValueError("the buffer was mapped for another volume")
-        if not 0 < passes < 1 << 32 or in_flight < 1 or not 0 <= shift <= volume.capacity:
+        if not 0 < passes < 1 << 32 or in_flight < 1 or not 0 <= shift <= self.volume.capacity:
             raise ValueError(f"cannot launch with {passes=}, {in_flight=} and {shift=}")
-        argument = packed(
-            "io_launch",
-            queues=self._table.address + using.start * drives * _QUEUE,
-            progress=self._progress.address + using.start * drives * _PROGRESS,
-            requests=batch.requests.address,
-            results=batch.result_words.address,
-            latencies=latencies.address if latencies else 0,
-            buffer_pages=buffer.pages.address if buffer else 0,
-            buffer_size=buffer.memory.size if buffer else 0,
-            shift=shift,
-            stripe_unit=volume.stripe_unit,
-            timeout_ticks=int(self.timeout * volume.ticks_per_second),
-            count=batch.count,
-            passes=passes,
-            drives=drives,
-            queues_per_drive=len(using),
-            in_flight=min(in_flight, MAX_IN_FLIGHT),
+        bins = latencies.address if latencies else 0
+        argument = self._argument(
+            batch, buffer, using, in_flight, passes=passes, shift=shift, latencies=bins
         )
         traffic.add(batch.size * passes)
         for earlier in {self._newest[index] for index in using}:
@@ -137,9 +120,57 @@ class Queues(Resource):
                 stream.wait(earlier)
         # Threads that can never all have a command in flight would only let some go hungry.
         threads = min(self.threads, in_flight, self.depth - 1)
-        volume.kernel.launch(stream, len(using) * drives, threads, argument)
-        self._events.append(stream.record(volume.accel.event(timing=False)))
+        self.volume.kernel.launch(stream, len(using) * len(self.volume.drives), threads, argument)
+        self._events.append(stream.record(self.volume.accel.event(timing=False)))
         self._newest[using.start : using.stop] = self._events[-1:] * len(using)
+
+    @contextmanager
+    def lend(
+        self, batch: Batch | None, buffer: IoBuffer | None, in_flight: int = MAX_IN_FLIGHT
+    ) -> Iterator[bytes]:
+        """Give another kernel the first queue of each drive, as a struct io_launch.
+
+        That kernel must end within the `with`. Meanwhile `launch` may use the other queues.
+        """
+        self._wait(WAIT_SECONDS + self.timeout)
+        argument = self._argument(batch, buffer, range(1), in_flight, passes=1)
+        self._lent = True
+        try:
+            yield argument
+        finally:
+            self._lent = False
+
+    def _argument(
+        self,
+        batch: Batch | None,
+        buffer: IoBuffer | None,
+        using: range,
+        in_flight: int,
+        **fields: int,
+    ) -> bytes:
+        volume, drives = self.volume, len(self.volume.drives)
+        if using.step != 1 or not 0 <= using.start < using.stop <= self.count:
+            raise ValueError(f"{using} is not a run of the {self.count} queues")
+        if self._lent and 0 in using:
+            raise ValueError("another kernel holds the first queue. Close it, or use other queues.")
+        if buffer and buffer.volume is not volume:
+            raise ValueError("the buffer was mapped for another volume")
+        return packed(
+            "io_launch",
+            queues=self._table.address + using.start * drives * _QUEUE,
+            progress=self._progress.address + using.start * drives * _PROGRESS,
+            requests=batch.requests.address if batch else 0,
+            results=batch.result_words.address if batch else 0,
+            count=batch.count if batch else 0,
+            buffer_pages=buffer.pages.address if buffer else 0,
+            buffer_size=buffer.memory.size if buffer else 0,
+            stripe_unit=volume.stripe_unit,
+            timeout_ticks=int(self.timeout * volume.ticks_per_second),
+            drives=drives,
+            queues_per_drive=len(using),
+            in_flight=min(in_flight, MAX_IN_FLIGHT),
+            **fields,
+        )
 
     def finish(self, timeout: float = WAIT_SECONDS) -> None:
         """Wait for every launch, and raise the first thing that went wrong since the last call.

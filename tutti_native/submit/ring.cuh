@@ -1,7 +1,7 @@
 // What the submission kernel and the fence test share: writing to a ring, and waiting on one.
 #pragma once
 
-#include "device.cuh"
+#include "registers.cuh"
 #include "wire.h"
 
 using tutti::u64;

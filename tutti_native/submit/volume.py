@@ -82,11 +82,17 @@ class Volume(Resource):
         return IoBuffer(memory, self.undo.enter_context(self.accel.upload(pages.tobytes())), self)
 
     def batch(self, opcode: Opcode, extents: Iterable[Extent], *, sgl: bool = False) -> Batch:
+        """Those `requests`, on the device."""
+        requests = self.requests(opcode, extents, sgl=sgl)
+        return self.undo.enter_context(Batch.of(self.accel, requests))
+
+    def requests(
+        self, opcode: Opcode, extents: Iterable[Extent], *, sgl: bool = False
+    ) -> list[Request]:
         """Reads or writes of `extents`, cut at stripe units and at the largest transfer."""
         if sgl and not all(drive.limits.sgl for drive in self.drives):
             raise ValueError("not every drive of this volume takes SGLs")
-        requests = [each for extent in extents for each in self._cut(extent, opcode, sgl)]
-        return self.undo.enter_context(Batch.of(self.accel, requests))
+        return [each for extent in extents for each in self._cut(extent, opcode, sgl)]
 
     def _cut(self, extent: Extent, opcode: Opcode, sgl: bool) -> Iterator[Request]:
         offset, end = extent.offset, extent.offset + extent.size

@@ -1,0 +1,133 @@
+"""The submission kernel that stays on the device, and takes requests with no launch."""
+
+import struct
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from tutti_native import traffic
+from tutti_native.accel import ffi, pointer, u64
+from tutti_native.cuda.context import Context
+from tutti_native.cuda.mailbox import Mailbox
+from tutti_native.cuda.program import Program
+from tutti_native.cuda.rules import WARP, Shape
+from tutti_native.errors import DeadlineError
+from tutti_native.resource import Resource
+from tutti_native.submit.batch import Request, pack_requests
+from tutti_native.submit.kernels import SUBMIT
+from tutti_native.submit.queues import Queues
+from tutti_native.submit.soft import host_address
+from tutti_native.submit.volume import IoBuffer, Volume
+from tutti_native.waiting import wait_until
+
+MOST_REQUESTS = 128
+# Indexes of 8-byte words in struct Desk of submit.cu.
+_POSTED, _REPLIES, _OTHERS = 16, 24, 32
+_FIRST_REQUEST = struct.Struct("<6I")
+_SPINS = 4096  # most replies come within these, sooner than a sleep would notice
+
+
+class _PortableProgram(Resource):
+    """What `Program` does, on any vendor's device and without NVIDIA's rules."""
+
+    def __init__(self, volume: Volume, threads: int) -> None:
+        self._volume, self._threads = volume, threads
+        self.mailbox, self._stream = Mailbox(volume.accel), volume.accel.stream()
+
+    def start(self, time_limit: float, *arguments: bytes) -> None:
+        volume = self._volume
+        fixed = (self.mailbox.buffer, None, u64(volume.accel.ticks(time_limit)))
+        kernel = volume.kernel.module["serve"]
+        kernel.launch(self._stream, len(volume.drives), self._threads, *fixed, *arguments)
+
+    def running(self) -> bool:
+        return not self._stream.done()
+
+    def stop(self, timeout: float) -> None:
+        self.mailbox["stop"] = 1
+        self._stream.synchronize(timeout, "the resident submission kernel to stop")
+
+    def close(self) -> None:
+        self._stream.close()
+        self.mailbox.close()
+
+
+class Resident(Resource):
+    """Holds the first queue of each drive until it is closed, or for `time_limit` seconds.
+
+    With NVIDIA's `context` it runs there, and so on the multiprocessors of a green context.
+    Loading and freeing wait for running kernels, so do those first, and close this before the rest.
+    """
+
+    def __init__(
+        self,
+        queues: Queues,
+        buffer: IoBuffer | None,
+        context: Context | None = None,
+        time_limit: float = 60,
+    ) -> None:
+        volume = queues.volume
+        self._queues, self._number, self._time_limit = queues, 0, time_limit
+        self._replies = range(_REPLIES, _REPLIES + len(volume.drives))
+        self._program: Program | _PortableProgram
+        if context:
+            cubin = volume.accel.compiler.compile(SUBMIT).read_bytes()
+            self._program = Program(context, cubin, "serve", Shape(1, len(volume.drives)))
+        else:
+            self._program = _PortableProgram(volume, min(queues.threads, WARP))
+        mailbox = self._program.mailbox
+        self._words = ffi.cast("uint64_t *", pointer(host_address(mailbox.buffer)))
+        with ExitStack() as undo:
+            undo.enter_context(self._program)
+            self._program.start(time_limit, undo.enter_context(queues.lend(None, buffer)))
+            undo.callback(self._program.stop, queues.timeout + 30)
+            wait_until(lambda: mailbox["ready"], 30, "the resident submission kernel to start")
+            self._undo: ExitStack | None = undo.pop_all()
+
+    def run(self, requests: Sequence[Request]) -> None:
+        """Do the requests, in no particular order, and wait. Raises as `Queues.finish` does."""
+        if not self._undo:
+            raise ValueError("the resident kernel is closed")
+        count, data, words = len(requests), pack_requests(requests), self._words
+        if not 0 < count <= MOST_REQUESTS:
+            raise ValueError(f"a message holds 1 to {MOST_REQUESTS} requests, not {count}")
+        if count > 1:
+            others = memoryview(data)[_FIRST_REQUEST.size :].cast("Q")
+            words[_OTHERS : _OTHERS + len(others)] = others.tolist()
+        self._number = (self._number + 1) & 0xFFFFFFFF
+        tag = self._number << 32
+        # A word at a time, and after the others. That relies on x86-64's store order.
+        a, b, c, d, e, f = _FIRST_REQUEST.unpack_from(data)
+        posted = tag | a, tag | b, tag | c, tag | d, tag | e, tag | f, tag | count
+        words[_POSTED : _POSTED + 7] = posted
+        traffic.add(sum([request.size for request in requests]))
+        failed = 0
+        for reply in self._replies:
+            for _ in range(_SPINS):
+                if words[reply] >> 32 == self._number:
+                    break
+            else:
+                self._await(reply)
+            failed |= words[reply] & 1
+        if failed:
+            self._queues.finish()
+
+    def _await(self, reply: int) -> None:
+        # The kernel gives up on a command after the queues' timeout, and then replies.
+        limit = MOST_REQUESTS * self._queues.timeout + 30
+        deadline = time.monotonic() + limit
+        while True:
+            hopeless = not self._program.running() or time.monotonic() > deadline
+            if self._words[reply] >> 32 == self._number:
+                return
+            if hopeless:
+                raise DeadlineError(
+                    "the resident submission kernel gave no reply: it has ended, or is stuck. "
+                    f"Its time limit was {self._time_limit:g} s. Close it and start another."
+                )
+            time.sleep(0)
+
+    def close(self) -> None:
+        undo, self._undo = self._undo, None
+        if undo:
+            undo.close()
