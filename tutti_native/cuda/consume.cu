@@ -15,8 +15,9 @@ extern "C" TUTTI_GLOBAL void read_and_load(const __grid_constant__ TensorMap map
 
     // The old contents first, so that whatever can cache them has done so.
     if (!copy_tiles(before)) return;
-    // It ends in a system fence, which puts the drive's data before this block's ordinary loads.
     Driver(launch, shared).run();
+    // Puts the drive's data, which came before its completions, before this block's later loads.
+    TUTTI_THREADFENCE_SYSTEM;
     // The TMA unit reads through the async proxy, which that fence does not order.
     asm volatile("fence.proxy.async.global;" : : : "memory");
     copy_tiles(after);

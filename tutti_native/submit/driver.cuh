@@ -42,16 +42,8 @@ class Driver {
           sq_tail_(progress_.sq_tail),
           cq_head_(progress_.cq_head),
           cq_laps_(progress_.cq_laps),
+          completed_(progress_.completed),
           patience_(launch.timeout_ticks) {
-        // Each of a drive's queues takes one run of the batch, and skips other drives' requests.
-        u64 part = TUTTI_BLOCK_IDX_X / launch.drives;
-        first_ = part * launch.count / launch.queues_per_drive;
-        length_ = (part + 1) * launch.count / launch.queues_per_drive - first_;
-        position_ = thread_;
-        passes_left_ = length_ ? launch.passes : 0;
-    }
-
-    TUTTI_DEVICE TUTTI_FORCEINLINE void run() {
         for (uint32_t id = thread_; id < ids_; id += TUTTI_BLOCK_DIM_X) {
             shared_.owner[id] = nobody;
             shared_.free_ids[id] = id;
@@ -60,20 +52,31 @@ class Driver {
             shared_.claims = 0;
             shared_.fault = progress_.fault;
         }
+    }
+
+    // Runs the launch's batch, and can do so again after a barrier. Returns whether this thread
+    // met a failure. A kernel that goes on to use the data needs a system fence first.
+    TUTTI_DEVICE TUTTI_FORCEINLINE bool run() {
+        // Each of a drive's queues takes one run of the batch, and skips other drives' requests.
+        const u64 part = TUTTI_BLOCK_IDX_X / launch_.drives;
+        first_ = part * launch_.count / launch_.queues_per_drive;
+        length_ = (part + 1) * launch_.count / launch_.queues_per_drive - first_;
+        position_ = thread_;
+        passes_left_ = length_ ? launch_.passes : 0;
+        failed_ = had_turn_ = false;
         take_request();
         TUTTI_SYNC_THREADS;
         while (!shared_.fault && round()) {
         }
         if (shared_.fault) abandon();
-        // What the drive wrote before its completions is in place for whatever runs next.
-        TUTTI_THREADFENCE_SYSTEM;
         if (thread_ == 0) {
             progress_.sq_tail = sq_tail_;
             progress_.cq_head = cq_head_;
             progress_.cq_laps = cq_laps_;
             progress_.fault = shared_.fault;
-            progress_.completed += completed_;
+            progress_.completed = completed_;
         }
+        return failed_ || shared_.fault;
     }
 
   private:
@@ -204,6 +207,7 @@ class Driver {
 
     TUTTI_DEVICE TUTTI_FORCEINLINE void settle(uint32_t index, uint32_t id, uint32_t result) {
         set_result(index, result);
+        failed_ |= result != 0;
         if (result && TUTTI_ATOMIC_ADD(reinterpret_cast<u64 *>(&progress_.failed), 1ull) == 0)
             progress_.first_failure = {request_at(index), index, id, result, in_flight_};
     }
@@ -236,11 +240,11 @@ class Driver {
     const uint32_t thread_, drive_, ids_;
     uint32_t sq_tail_, cq_head_, cq_laps_;
     uint32_t in_flight_ = 0, first_free_ = 0, next_free_ = 0;
-    u64 completed_ = 0;
+    u64 completed_;
     Patience patience_;  // thread 0's
     // This thread's walk over the batch, and the request that it holds.
     uint32_t first_, length_, position_, passes_left_;
     uint32_t index_ = nobody;
     io_request request_ = {};
-    bool had_turn_ = false;
+    bool had_turn_ = false, failed_ = false;
 };

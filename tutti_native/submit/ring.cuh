@@ -59,11 +59,17 @@ class Patience {
         // The count ends the wait if the clock stands still: no look takes less than a tick.
         const long long waited = static_cast<long long>(TUTTI_CLOCK64) - since_;
         expired_ = waited > static_cast<long long>(ticks_) || ++looks_ > ticks_;
-        TUTTI_NANOSLEEP(static_cast<uint32_t>(smaller<u64>(looks_ * 16, longest_pause_ns)));
+        if (looks_ > quick_looks)
+            TUTTI_NANOSLEEP(static_cast<uint32_t>(smaller<u64>(looks_ * 16, longest_pause_ns)));
         return true;
     }
 
   private:
+#ifdef TUTTI_USE_HOST
+    static constexpr u64 quick_looks = 0;  // the other side needs this core
+#else
+    static constexpr u64 quick_looks = 32;  // the shortest pause is long beside a fast command
+#endif
     static constexpr u64 longest_pause_ns = 1024;
     u64 ticks_, looks_;
     long long since_;

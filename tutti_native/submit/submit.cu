@@ -7,6 +7,8 @@
 extern "C" TUTTI_GLOBAL void submit(io_launch launch) {
     TUTTI_SHARED Shared shared;
     Driver(launch, shared).run();
+    // What the drive wrote before its completions is in place for whatever runs next.
+    TUTTI_THREADFENCE_SYSTEM;
 }
 
 constexpr uint32_t request_words = sizeof(io_request) / 4, most_requests = 128;
@@ -29,7 +31,7 @@ struct Message {
     io_request requests[most_requests];
     uint32_t results[most_requests];
     uint32_t words[request_words + 1];
-    uint32_t over;
+    uint32_t over, failed;
 };
 
 // Each thread waits for its own word. Returns false if the kernel's life ended first.
@@ -55,7 +57,10 @@ TUTTI_DEVICE TUTTI_FORCEINLINE uint32_t receive(const Desk &desk, uint32_t numbe
     TUTTI_SYNC_THREADS;
     if (message.over) return 0;
     const uint32_t count = smaller(message.words[request_words], most_requests);
-    if (thread == 0) memcpy(&message.requests[0], message.words, sizeof(io_request));
+    if (thread == 0) {
+        memcpy(&message.requests[0], message.words, sizeof(io_request));
+        message.failed = 0;
+    }
     if (count > 1) {
         TUTTI_THREADFENCE_SYSTEM;  // the others are read after the words that announced them
         for (uint32_t i = thread; i < (count - 1) * request_words / 2; i += threads) {
@@ -72,21 +77,22 @@ extern "C" TUTTI_GLOBAL void serve(Desk *desk, void *, u64 ticks, io_launch laun
     TUTTI_SHARED Shared shared;
     TUTTI_SHARED Message message;
     const Lifetime life(&desk->mailbox, ticks);
-    const io_progress &progress = at<io_progress>(launch.progress)[TUTTI_BLOCK_IDX_X];
     launch.requests = reinterpret_cast<uint64_t>(message.requests);
     launch.results = reinterpret_cast<uint64_t>(message.results);
+    Driver driver(launch, shared);
     if (TUTTI_THREAD_IDX_X == 0) {
         message.over = 0;
         tutti::store(&desk->mailbox.ready, 1);
     }
     TUTTI_SYNC_THREADS;
     for (uint32_t number = 1; (launch.count = receive(*desk, number, life, message)); number++) {
-        launch.in_flight = launch.count;
-        Driver(launch, shared).run();
-        if (TUTTI_THREAD_IDX_X == 0) {
-            const bool failed = shared.fault || tutti::load(&progress.failed);
-            if (failed) TUTTI_THREADFENCE_SYSTEM;  // the host will now read `progress`
-            tutti::store(&desk->replies[TUTTI_BLOCK_IDX_X], u64{number} << 32 | failed);
+        if (driver.run()) {
+            TUTTI_THREADFENCE_SYSTEM;  // the host will read what went wrong
+            tutti::store(&message.failed, 1);
         }
+        TUTTI_SYNC_THREADS;
+        // No fence: the drive's data landed before its completion did, and this kernel reads none.
+        if (TUTTI_THREAD_IDX_X == 0)
+            tutti::store(&desk->replies[TUTTI_BLOCK_IDX_X], u64{number} << 32 | message.failed);
     }
 }
