@@ -224,7 +224,8 @@ static int describe(struct snvme_ctrl *ctrl, struct nvm_ioctl_dev *info)
 	info->sgl_supported = le32_to_cpu(ctrl->id->sgls);
 	info->abi_version = SNVME_ABI_VERSION;
 	info->capabilities = NVM_CAP_QUEUE_GROUPS | NVM_CAP_USER_QUEUES | NVM_CAP_RAW_ADMIN |
-			     NVM_CAP_KERNEL_IOQ_CAP | NVM_CAP_MAP_KINDS;
+			     NVM_CAP_KERNEL_IOQ_CAP | NVM_CAP_MAP_KINDS |
+			     (SNVME_HAS_DMABUF ? NVM_CAP_DMABUF : 0);
 	return 0;
 }
 

@@ -103,6 +103,8 @@ static int privileged_ioctl(struct snvme_file *file, unsigned int cmd, void __us
 	case NVM_MAP_HOST_MEMORY:
 	case NVM_MAP_DEVICE_MEMORY:
 		return snvme_map_ioctl(file, arg, cmd == NVM_MAP_DEVICE_MEMORY);
+	case NVM_MAP_DMABUF:
+		return SNVME_HAS_DMABUF ? snvme_map_dmabuf_ioctl(file, arg) : -EINVAL;
 	case NVM_RAW_ADMIN_CMD:
 		return snvme_raw_admin(file, arg);
 	case NVME_IOCTL_ADMIN_CMD:

@@ -27,7 +27,7 @@ static int check_request(const struct nvm_ioctl_map *request, bool device)
 }
 
 static struct snvme_map *map_pin(struct snvme_file *file, const struct nvm_ioctl_map *request,
-				 bool device)
+				 bool device, struct nvm_ioctl_map_dmabuf *import)
 {
 	struct snvme_map *map = kzalloc(sizeof(*map), GFP_KERNEL);
 	int error = -ENOMEM;
@@ -37,12 +37,15 @@ static struct snvme_map *map_pin(struct snvme_file *file, const struct nvm_ioctl
 	map->file = file;
 	map->tgid = current->tgid;
 	map->device = device;
+	map->imported = import;
 	map->kind = request->map_kind;
 	map->grouped = request->group_id && map->kind != NVM_MAP_KIND_DATA;
 	map->vaddr = round_down(request->vaddr_start, snvme_page_size(device));
 	map->n_pages = request->n_pages;
 	map->bus = kvmalloc_array(map->n_pages, sizeof(*map->bus), GFP_KERNEL | __GFP_NOWARN);
-	if (map->bus)
+	if (map->bus && SNVME_HAS_DMABUF && import)
+		error = snvme_dmabuf_pin(map, import);
+	else if (map->bus)
 		error = device ? snvme_peer_pin(map) : snvme_host_pin(map);
 	if (!error)
 		return map;
@@ -53,7 +56,9 @@ static struct snvme_map *map_pin(struct snvme_file *file, const struct nvm_ioctl
 
 static void map_free(struct snvme_map *map)
 {
-	if (map->device)
+	if (SNVME_HAS_DMABUF && map->imported)
+		snvme_dmabuf_unpin(map);
+	else if (map->device)
 		snvme_peer_unpin(map);
 	else
 		snvme_host_unpin(map);
@@ -96,31 +101,48 @@ static void map_publish(struct snvme_map *new)
 	snvme_maps_free(&dead);
 }
 
-int snvme_map_ioctl(struct snvme_file *file, void __user *arg, bool device)
+/* With @import, which holds @request, the memory is a dma-buf's and the answer goes to @arg. */
+static int map_add(struct snvme_file *file, const struct nvm_ioctl_map *request, bool device,
+		   struct nvm_ioctl_map_dmabuf *import, void __user *arg)
 {
-	struct nvm_ioctl_map request;
 	struct snvme_map *map;
-	int error;
+	int error = check_request(request, device);
 
-	if (copy_from_user(&request, arg, sizeof(request)))
-		return -EFAULT;
-	error = check_request(&request, device);
 	if (error)
 		return error;
-	map = map_pin(file, &request, device);
+	map = map_pin(file, request, device, import);
 	if (IS_ERR(map))
 		return PTR_ERR(map);
 
-	if (map->grouped && request.group_id != file->group_id)
+	if (map->grouped && request->group_id != file->group_id)
 		error = -ENOENT;
-	else if (copy_to_user(u64_to_user_ptr(request.ioaddrs), map->bus,
-			      map->n_pages * sizeof(u64)))
+	else if (copy_to_user(u64_to_user_ptr(request->ioaddrs), map->bus,
+			      map->n_pages * sizeof(u64)) ||
+		 (import && copy_to_user(arg, import, sizeof(*import))))
 		error = -EFAULT;
 	if (error)
 		map_free(map);
 	else
 		map_publish(map);
 	return error;
+}
+
+int snvme_map_ioctl(struct snvme_file *file, void __user *arg, bool device)
+{
+	struct nvm_ioctl_map request;
+
+	if (copy_from_user(&request, arg, sizeof(request)))
+		return -EFAULT;
+	return map_add(file, &request, device, NULL, arg);
+}
+
+int snvme_map_dmabuf_ioctl(struct snvme_file *file, void __user *arg)
+{
+	struct nvm_ioctl_map_dmabuf request;
+
+	if (copy_from_user(&request, arg, sizeof(request)))
+		return -EFAULT;
+	return map_add(file, &request.map, true, &request, arg);
 }
 
 int snvme_unmap_ioctl(struct snvme_file *file, u64 vaddr, bool device)

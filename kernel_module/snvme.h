@@ -16,7 +16,7 @@
 #include <linux/rwsem.h>
 #include <linux/types.h>
 
-#include "snvme_uapi.h"
+#include "snvme_dmabuf.h"
 
 struct address_space;
 struct device;
@@ -80,6 +80,7 @@ struct snvme_map {
 	struct snvme_file *file;
 	pid_t tgid; /* a forked child shares the file, but its addresses are other pages */
 	bool device;
+	bool imported; /* device memory from a dma-buf */
 	bool grouped;
 	bool revoked; /* taken back by the GPU driver: only waiting to be freed */
 	u8 kind;
@@ -89,6 +90,7 @@ struct snvme_map {
 	union {
 		struct snvme_host_pin *host;
 		struct snvme_peer_pin *peer;
+		struct snvme_dmabuf_pin *dmabuf;
 	};
 };
 
@@ -142,6 +144,7 @@ void snvme_files_revoke(struct snvme_function *function);
 
 /* map.c */
 int snvme_map_ioctl(struct snvme_file *file, void __user *arg, bool device);
+int snvme_map_dmabuf_ioctl(struct snvme_file *file, void __user *arg);
 int snvme_unmap_ioctl(struct snvme_file *file, u64 vaddr, bool device);
 void snvme_maps_detach(struct snvme_file *file, bool grouped_only, struct list_head *dead);
 void snvme_maps_free(struct list_head *dead);
@@ -179,6 +182,11 @@ long snvme_nvme_ioctl(struct snvme_ctrl *ctrl, unsigned int cmd, void __user *ar
 
 /* disk.c */
 int snvme_describe(struct snvme_function *function, struct nvm_ioctl_dev *info);
+
+/* dmabuf.c, which a kernel without dma-bufs leaves out */
+#define SNVME_HAS_DMABUF IS_ENABLED(CONFIG_DMA_SHARED_BUFFER)
+int snvme_dmabuf_pin(struct snvme_map *map, struct nvm_ioctl_map_dmabuf *request);
+void snvme_dmabuf_unpin(struct snvme_map *map);
 
 /* peer.c */
 int snvme_peer_init(void);

@@ -1,5 +1,6 @@
 """The base of everything that must be given back."""
 
+import os
 from abc import ABC, abstractmethod
 from typing import TypeVar
 
@@ -17,3 +18,15 @@ class Resource(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class DmaBuf(Resource):
+    """An open dma-buf, in which the memory that was exported starts at `offset`."""
+
+    def __init__(self, fd: int, offset: int) -> None:
+        self.fd, self.offset = fd, offset
+
+    def close(self) -> None:
+        fd, self.fd = self.fd, -1
+        if fd >= 0:
+            os.close(fd)

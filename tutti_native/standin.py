@@ -4,11 +4,12 @@ import mmap
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from tutti_native.nvme.region import PlainRegion, view
-from tutti_native.resource import Resource
+from tutti_native.resource import DmaBuf, Resource
 from tutti_native.snvme import abi, raw
 from tutti_native.snvme.abi import DEVICE_PAGE, IN, OUT
 from tutti_native.snvme.memory import round_up
@@ -22,6 +23,7 @@ REVOKE = abi.number(IN, ord("G"), 2, 8)
 FREE = abi.number(IN, ord("G"), 3, 8)
 COUNTERS = abi.number(OUT, ord("G"), 4, 48)
 LEFT_MAPPED = abi.number(OUT, ord("G"), 5, 8)
+EXPORT = abi.number(IN | OUT, ord("G"), 6, 24)
 
 # The version of NVIDIA's page tables, by the drivers that report it. The newer is the default.
 TABLE_VERSIONS = {"before580": 0x00010002, "from580": 0x00020000}
@@ -33,10 +35,21 @@ class Counters(NamedTuple):
 
     allocations: int
     pins: int
-    dma_mappings: int  # only the NVIDIA interface makes them
+    dma_mappings: int  # the MetaX interface makes none
     take_backs: int  # since load
     misuse: int  # since load: calls at which the vendor's driver would warn, hang or crash
     bar_size: int
+
+
+class ExportFault(IntEnum):
+    """What an exported dma-buf does wrong."""
+
+    SOUND = 0
+    IN_HOST_MEMORY = 1
+    LAST_IN_HOST_MEMORY = 2
+    IN_PIECES = 3
+    PIN_FAILS = 4
+    MAP_FAILS = 5
 
 
 @contextmanager
@@ -101,6 +114,13 @@ class StandinGpu(raw.Node):
     def allocate(self, size: int = DEVICE_PAGE) -> StandinMemory:
         self._memory.append(StandinMemory(self, size))
         return self._memory[-1]
+
+    def export(self, address: int, fault: ExportFault = ExportFault.SOUND) -> DmaBuf:
+        argument = array("Q", (address, fault, 0))
+        result = self.ioctl(EXPORT, argument.buffer_info()[0])
+        if result.errno:
+            result.check(f"exporting {address:#x} from {self.path}")
+        return DmaBuf(result.value, argument[2])
 
     def counters(self) -> Counters:
         return Counters(*self.send(COUNTERS, *[0] * len(Counters._fields)))

@@ -5,7 +5,9 @@
  */
 #include <linux/blk-mq.h>
 #include <linux/blkdev.h>
+#include <linux/dma-buf.h>
 #include <linux/dma-mapping.h>
+#include <linux/dma-resv.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
@@ -23,6 +25,12 @@ static int attach(void) { return device_driver_attach(NULL, NULL); } /* 5.14 */
 #ifndef blk_mq_alloc_disk /* 5.14 */
 #error absent
 #endif
+
+#line 1 "HAVE_RESV_WAIT_RCU"
+static void wait_rcu(void) { dma_resv_wait_timeout_rcu(NULL, false, false, 0); } /* until 5.13 */
+
+#line 1 "HAVE_RESV_USAGE"
+static int resv_usage(void) { return DMA_RESV_USAGE_KERNEL; } /* 5.19 */
 
 #line 1 "HAVE_BLK_CLEANUP_DISK"
 static void cleanup_disk(void) { blk_cleanup_disk(NULL); } /* 5.14 to 5.19 */
@@ -71,6 +79,12 @@ static int merge(void) { return BLK_MQ_F_SHOULD_MERGE; } /* until 6.13 */
 
 #line 1 "HAVE_MAP_SG_WITH_QUEUE"
 static void map_sg(void) { blk_rq_map_sg(NULL, NULL, NULL); } /* 6.12, not 7.2 */
+
+#line 1 "HAVE_INVALIDATE_MAPPINGS"
+static void importer(struct dma_buf_attach_ops *ops) { ops->invalidate_mappings = NULL; } /* 7.x */
+
+#line 1 "HAVE_DMA_BUF_INVALIDATE"
+static void invalidate(void) { dma_buf_invalidate_mappings(NULL); } /* 7.x */
 
 #line 1 "NEVER"
 static void never(void) { no_kernel_has_this(); }

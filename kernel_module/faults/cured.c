@@ -120,6 +120,8 @@ WRAP(snvme_describe, int, struct snvme_function *function, struct nvm_ioctl_dev 
 
 	if (seeded("raw-admin-withdrawn"))
 		info->capabilities &= ~NVM_CAP_RAW_ADMIN;
+	if (seeded("dmabuf-absent"))
+		info->capabilities &= ~NVM_CAP_DMABUF;
 	return error == -EFAULT && seeded("plain-file-errnos") ? -ENODEV : error;
 }
 

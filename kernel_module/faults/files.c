@@ -16,6 +16,8 @@ WRAP(fault_file_ioctl, long, struct file *filp, unsigned int cmd, void __user *a
 
 	if (cmd == NVM_RAW_ADMIN_CMD && !file->node->removed && seeded("raw-admin-missing"))
 		return -EINVAL;
+	if (cmd == NVM_MAP_DMABUF && seeded("dmabuf-absent"))
+		return -EINVAL;
 	return REAL(fault_file_ioctl)(filp, cmd, arg);
 }
 

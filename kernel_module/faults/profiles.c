@@ -53,6 +53,7 @@ static const char *const tutti_accidents[] = {
 	"slot-wraps",
 	"admin-ioctls-absent",
 	"any-format-gets-a-disk",
+	"dmabuf-absent",
 	NULL
 };
 
@@ -74,6 +75,7 @@ static const char *const cured[] = {
 	"private-mmap-refused",
 	"raw-admin-withdrawn",
 	"nodes-for-root-only",
+	"dmabuf-absent",
 	NULL
 };
 

@@ -143,6 +143,8 @@ static long standin_ioctl(struct file *filp, unsigned int cmd, unsigned long add
 		counters.allocations = READ_ONCE(nr_blocks);
 		counters.bar_size = nr_pages * STANDIN_PAGE_SIZE;
 		return copy_to_user(arg, &counters, sizeof(counters)) ? -EFAULT : 0;
+	case STANDIN_EXPORT:
+		return standin_dmabuf_export(arg);
 	case STANDIN_LEFT_MAPPED:
 		return put_user(READ_ONCE(standin_left_mapped), (u64 __user *)arg);
 	default:

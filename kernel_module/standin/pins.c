@@ -72,5 +72,6 @@ void standin_revoke(struct standin_block *block)
 	block->revoked = true;
 	while ((pin = next_to_take_back(block)))
 		pin->take_back(pin);
+	standin_dmabuf_revoke(block);
 	mutex_unlock(&standin_driver_lock);
 }

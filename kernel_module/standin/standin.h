@@ -48,6 +48,10 @@ void standin_pin_retire(struct standin_pin *pin);
 void standin_revoke(struct standin_block *block);
 int standin_misuse(const char *call, const char *what);
 
+/* dmabuf.c */
+int standin_dmabuf_export(struct standin_export __user *arg);
+void standin_dmabuf_revoke(struct standin_block *block);
+
 /* metax.c */
 void standin_metax_exit(void);
 

@@ -20,11 +20,27 @@ struct standin_alloc {
 	__u64 physical; /* out: of the first page, which the second never follows */
 };
 
+/* What an exported dma-buf does wrong. */
+enum standin_fault {
+	STANDIN_SOUND,
+	STANDIN_IN_HOST_MEMORY, /* every command still completes */
+	STANDIN_LAST_IN_HOST_MEMORY,
+	STANDIN_IN_PIECES, /* no page is one run on the bus */
+	STANDIN_PIN_FAILS,
+	STANDIN_MAP_FAILS,
+};
+
+struct standin_export {
+	__u64 address; /* in: a device pointer, at the start of a page */
+	__u64 fault; /* in: enum standin_fault */
+	__u64 offset; /* out: of that page in the dma-buf */
+};
+
 /* For the whole driver, not one fd. */
 struct standin_counters {
 	__u64 allocations; /* live */
 	__u64 pins; /* live */
-	__u64 dma_mappings; /* live; only the NVIDIA interface makes them */
+	__u64 dma_mappings; /* live; the MetaX interface makes none */
 	__u64 take_backs; /* callbacks fired since load */
 	__u64 misuse; /* since load: calls that the vendor's driver would not survive unharmed */
 	__u64 bar_size;
@@ -42,6 +58,8 @@ struct standin_counters {
 #define STANDIN_COUNTERS _IOR('G', 4, struct standin_counters)
 /* Since load: DMA mappings that were still live when their pages were put. That is no misuse. */
 #define STANDIN_LEFT_MAPPED _IOR('G', 5, __u64)
+/* Returns a dma-buf of the whole allocation, which may be another open file's. */
+#define STANDIN_EXPORT _IOWR('G', 6, struct standin_export)
 
 _Static_assert(sizeof(struct standin_alloc) == 24, "standin_alloc");
 _Static_assert(sizeof(struct standin_counters) == 48, "standin_counters");

@@ -4,13 +4,29 @@ import pytest
 
 from tutti_native.errors import DATA_CORRUPTION
 from tutti_native.nvme.metrics import BRIEF, THOROUGH, Shape, sweep
+from tutti_native.submit import PeerDrive, Volume
+from tutti_qual.host.doctor.suspects import on_the_way
 
-from ..common.submission_io import IoChecks, check_striping, check_top_of_the_drive
+from ..common.first_contact import FirstContact
+from ..common.submission_io import (
+    IoChecks,
+    Rig,
+    check_striping,
+    check_top_of_the_drive,
+    pointer_shapes,
+)
 from ..common.submission_ladder import climb_rounds
 from ..common.submission_reports import measure_shapes, run_layerwise
 from ..common.submission_tma import TmaChecks
 
 pytestmark = [pytest.mark.gpu, pytest.mark.destructive, pytest.mark.claim("gpu-path")]
+
+
+@pytest.mark.ladder
+@pytest.mark.usefixtures("peer_allocator")
+def test_first_contact_takes_one_new_thing_at_a_time(accel, drive, findings):
+    contact = FirstContact(accel, drive.bound(), str(drive.bdf))
+    contact.climb(on_the_way(findings, drive.bdf, accel.bdf))
 
 
 @pytest.mark.ladder
@@ -27,6 +43,15 @@ class TestDrive(IoChecks, TmaChecks):
 @pytest.mark.category(DATA_CORRUPTION)
 def test_the_top_of_the_drive_is_told_from_every_block_below(accel, peer_drive):
     check_top_of_the_drive(accel, peer_drive)
+
+
+@pytest.mark.category(DATA_CORRUPTION)
+@pytest.mark.needs("dmabuf_export")
+@pytest.mark.usefixtures("dmabuf_module", "peer_allocator")
+def test_rings_and_data_work_through_a_dmabuf(accel, drive):
+    peer = PeerDrive(accel, drive.bound(), str(drive.bdf), dmabuf=True)
+    with peer, Volume(accel, [peer]) as volume:
+        Rig(volume).round_trip(pointer_shapes(volume))
 
 
 @pytest.mark.once

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tutti_native.accel.dmabuf import DmaBuf
-from tutti_native.errors import SetupError
+from tutti_native.accel.dmabuf import export
 from tutti_native.submit.drive import device_allocator
 
 from ..common.expect import said
@@ -16,19 +15,9 @@ pytestmark = pytest.mark.gpu
 SIZE = 4 << 20
 
 
-@pytest.fixture
-def lacks_dmabuf_export(accel):
-    """A GPU that snvme can pin through its vendor's own calls may do without it."""
-    try:
-        DmaBuf(accel, device_allocator(accel)(SIZE)).close()
-    except SetupError as error:
-        if accel.vendor.snvme_backend or not accel.vendor.dmabuf_export:
-            return str(error)
-
-
 @pytest.mark.needs("dmabuf_export")
 def test_device_memory_is_exported_as_a_dmabuf(accel, record):
-    with DmaBuf(accel, device_allocator(accel)(SIZE)) as exported:
+    with export(accel, device_allocator(accel)(SIZE)) as exported:
         size = os.lseek(exported.fd, 0, os.SEEK_END)
         facts = Path(f"/proc/self/fdinfo/{exported.fd}").read_text()
     done = f"exported {SIZE} bytes of {accel}"

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tutti_native.snvme import DEVICE_PAGE
+from tutti_native.submit.pinning import Pinner
 
 from ..common.expect import said
 
@@ -13,11 +14,11 @@ pytestmark = pytest.mark.safe
 PAGES = 4
 
 
-def check_maps(device, allocate, rounds):
+def check_maps(pinner, allocate, rounds):
     for _ in range(rounds):
         with (
             allocate(PAGES * DEVICE_PAGE) as memory,
-            device.map_device(memory.address, PAGES) as made,
+            pinner.pin(memory) as made,
         ):
             pages = sorted(made.bus_addresses)
         done, seen = f"mapped {PAGES} device pages", [hex(page) for page in pages]
@@ -27,11 +28,13 @@ def check_maps(device, allocate, rounds):
 
 
 @pytest.mark.gpu
-def test_gpu_memory_is_mapped_and_released(peer_allocator, device, site):
-    check_maps(device, peer_allocator, site.rounds)
+def test_gpu_memory_is_mapped_and_released(accel, peer_allocator, device, site, record):
+    pinner = Pinner(accel, device)
+    record.describe(f"gpu {accel.index} is pinned through", pinner)
+    check_maps(pinner, peer_allocator, site.rounds)
 
 
 @pytest.mark.vm_only
 @pytest.mark.once
-def test_standin_memory_is_mapped_and_released(peer_allocator, device, site):
-    check_maps(device, peer_allocator, site.rounds)
+def test_standin_memory_is_mapped_and_released(accel, peer_allocator, device, site):
+    check_maps(Pinner(accel, device), peer_allocator, site.rounds)

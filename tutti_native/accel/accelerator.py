@@ -15,7 +15,7 @@ from tutti_native.accel.kernels import Module, u32, u64
 from tutti_native.accel.memory import Buffer
 from tutti_native.accel.runtime import AccelError, Runtime, address_of, pointer, text_of
 from tutti_native.accel.streams import WAIT_SECONDS, Event, Stream
-from tutti_native.accel.vendors import Vendor, vendor_named
+from tutti_native.accel.vendors import HOST, Vendor, vendor_named
 from tutti_native.device import DEVICE_DIR
 from tutti_native.errors import DeadlineError, QualError, SetupError
 from tutti_native.pci import Bdf
@@ -196,7 +196,8 @@ class Accelerator(Resource):
 
     @property
     def compiler(self) -> Compiler:
-        return Compiler(self.vendor, self.arch, self.primitives)
+        on_cpus = self.vendor.toolchain is HOST.toolchain  # as the VM's stand-in is, too
+        return Compiler(HOST if on_cpus else self.vendor, self.arch, self.primitives)
 
     def load(
         self, source: Path, defines: Mapping[str, object] | None = None, flags: Sequence[str] = ()

@@ -1,46 +1,37 @@
 """Device memory as a dma-buf, which Linux drivers of any vendor can import."""
 
-import os
-
 from tutti_native.accel._accel import ffi
 from tutti_native.accel.accelerator import Accelerator
 from tutti_native.accel.memory import Buffer
 from tutti_native.accel.runtime import pointer
 from tutti_native.errors import SetupError
-from tutti_native.resource import Resource
+from tutti_native.resource import DmaBuf
 
 CUDA_EXPORT = "cuMemGetHandleForAddressRange"
 CUDA_PARAMETERS = "void *, uint64_t, size_t, int, uint64_t"
 CUDA_HANDLE_TYPE = 1  # CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD
 
 
-class DmaBuf(Resource):
-    """`memory`, in whole host pages, is at `offset` in the dma-buf `fd`."""
-
-    def __init__(self, accel: Accelerator, memory: Buffer) -> None:
-        symbol, driver = accel.vendor.dmabuf_export, accel.runtime.driver
-        if not symbol or not driver.address(symbol):
-            cure = f": it has no {symbol}. Install a newer one" if symbol else ""
-            raise SetupError(f"the runtime of {accel} cannot export memory as a dma-buf{cure}.")
-        fd, offset = ffi.new("int *"), ffi.new("uint64_t *")
-        accel.activate()
-        if symbol == CUDA_EXPORT:
-            # With no flags: an H200 refuses the one that asks for a PCIe mapping.
-            export = driver.function(symbol, CUDA_PARAMETERS)
-            code = export(fd, memory.address, memory.size, CUDA_HANDLE_TYPE, 0)
-        else:
-            # ROCm exports the whole allocation, and says where the range lies in it.
-            export = driver.function(symbol, "void *, size_t, int *, uint64_t *")
-            code = export(pointer(memory.address), memory.size, fd, offset)
-        if code:
-            raise SetupError(
-                f"{accel} did not export {memory.size} bytes as a dma-buf: {symbol} failed with "
-                f"{code}. That needs Linux 5.12 or later, and from NVIDIA the open kernel modules "
-                "and a data-centre or workstation GPU."
-            )
-        self.fd, self.offset = int(fd[0]), int(offset[0])
-
-    def close(self) -> None:
-        fd, self.fd = self.fd, -1
-        if fd >= 0:
-            os.close(fd)
+def export(accel: Accelerator, memory: Buffer) -> DmaBuf:
+    """`memory` is whole host pages of device memory."""
+    symbol, driver = accel.vendor.dmabuf_export, accel.runtime.driver
+    if not symbol or not driver.address(symbol):
+        cure = f": it has no {symbol}. Install a newer one" if symbol else ""
+        raise SetupError(f"the runtime of {accel} cannot export memory as a dma-buf{cure}.")
+    fd, offset = ffi.new("int *"), ffi.new("uint64_t *")
+    accel.activate()
+    if symbol == CUDA_EXPORT:
+        # With no flags: an H200 refuses the one that asks for a PCIe mapping.
+        call = driver.function(symbol, CUDA_PARAMETERS)
+        code = call(fd, memory.address, memory.size, CUDA_HANDLE_TYPE, 0)
+    else:
+        # ROCm exports the whole allocation, and says where the range lies in it.
+        call = driver.function(symbol, "void *, size_t, int *, uint64_t *")
+        code = call(pointer(memory.address), memory.size, fd, offset)
+    if code:
+        raise SetupError(
+            f"{accel} did not export {memory.size} bytes as a dma-buf: {symbol} failed with "
+            f"{code}. That needs Linux 5.12 or later, and from NVIDIA the open kernel modules "
+            "and a data-centre or workstation GPU."
+        )
+    return DmaBuf(int(fd[0]), int(offset[0]))

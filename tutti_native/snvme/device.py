@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tutti_native.nvme.status import NvmeError
-from tutti_native.snvme import abi
+from tutti_native.snvme import abi, dmabuf
 from tutti_native.snvme.abi import DEVICE_PAGE, HOST_PAGE, Ioctl, MapKind
 from tutti_native.snvme.bar import Bar0
 from tutti_native.snvme.errors import AbiError, SnvmeError
@@ -28,6 +28,10 @@ class AdminResult(NamedTuple):
     dw0: int
     dw1: int
     status: int
+
+
+def _id_of(group: QueueGroup | int) -> int:
+    return group if isinstance(group, int) else group.id
 
 
 class Device(Node):
@@ -116,6 +120,45 @@ class Device(Node):
         """Pin 64 KiB pages of GPU memory."""
         return self._map(Ioctl.MAP_DEVICE_MEMORY, address, pages, kind, group)
 
+    def maps_dmabufs(self) -> bool:
+        """Whether the module has MAP_DMABUF."""
+        try:
+            return bool(self.info().capabilities & dmabuf.CAPABILITY)
+        except SnvmeError:
+            # Only a bound drive has capabilities. A module without the call reads no argument.
+            return self.ioctl(dmabuf.NUMBER, None).errno == errno.EFAULT
+
+    def map_dmabuf(
+        self,
+        fd: int,
+        offset: int,
+        address: int,
+        pages: int,
+        kind: int = MapKind.DATA,
+        group: QueueGroup | int = 0,
+        direct: bool = True,
+    ) -> Mapping:
+        """Pin 64 KiB pages of a dma-buf, from `offset`. `address` names the map in other calls.
+
+        With `direct`, a page that lies in host memory is an error.
+        """
+        inner, received = abi.map_request(address, pages, kind, _id_of(group))
+        request = dmabuf.request_for(inner, fd, offset)
+        result = self.ioctl(dmabuf.NUMBER, request)
+        what = f"MAP_DMABUF({pages} pages at offset {offset}) on {self.path}"
+        cause = dmabuf.CAUSES.get(result.errno)
+        result.check(f"{what} ({cause})" if cause else what)
+        mapping = self._mapping(what, address, DEVICE_PAGE, received, kind, group)
+        mapping.location = dmabuf.location_in(request, pages)
+        if direct and mapping.location.host_pages:
+            mapping.close()
+            raise dmabuf.NotDirectError(
+                f"{what} is not direct: {mapping.location.host_pages} of {pages} pages lie in host "
+                "memory. A GPU driver puts them there if its BAR is too small, if the kernel "
+                "allows no peer-to-peer DMA on this route, or if it cannot pin its own memory."
+            )
+        return mapping
+
     def unmap_host(self, address: int) -> None:
         self.call(Ioctl.UNMAP_HOST_MEMORY, abi.u64(address), hex(address))
 
@@ -125,23 +168,31 @@ class Device(Node):
     def _map(
         self, number: Ioctl, address: int, pages: int, kind: int, group: QueueGroup | int
     ) -> Mapping:
-        host = number == Ioctl.MAP_HOST_MEMORY
-        group_id = group if isinstance(group, int) else group.id
-        request, received = abi.map_request(address, pages, kind, group_id)
+        request, received = abi.map_request(address, pages, kind, _id_of(group))
         self.call(number, request, f"{address:#x}, {pages} pages")
+        page = HOST_PAGE if number == Ioctl.MAP_HOST_MEMORY else DEVICE_PAGE
+        return self._mapping(f"{number.name} on {self.path}", address, page, received, kind, group)
 
+    def _mapping(
+        self,
+        what: str,
+        address: int,
+        page: int,
+        received: abi.Struct,
+        kind: int,
+        group: QueueGroup | int,
+    ) -> Mapping:
         def unmap() -> None:
             if self.fd >= 0:
-                (self.unmap_host if host else self.unmap_device)(address)
+                (self.unmap_host if page == HOST_PAGE else self.unmap_device)(address)
 
-        page = HOST_PAGE if host else DEVICE_PAGE
         mapping = Mapping(address - address % page, page, tuple(received), unmap)
         if 0 in mapping.bus_addresses:
             # Handing such a page to the drive would aim its DMA at bus address 0.
             mapping.close()
             raise AbiError(
-                f"{number.name} on {self.path} succeeded, but gave no bus address for page "
-                f"{mapping.bus_addresses.index(0)} of {pages}"
+                f"{what} succeeded, but gave no bus address for page "
+                f"{mapping.bus_addresses.index(0)} of {len(received)}"
             )
         if isinstance(group, QueueGroup) and kind != MapKind.DATA:
             group.maps.append(mapping)

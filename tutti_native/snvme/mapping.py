@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tutti_native.resource import Resource
+from tutti_native.snvme.dmabuf import Location
 from tutti_native.snvme.memory import HostBuffer
 
 
@@ -19,6 +20,7 @@ class Mapping(Resource):
         self.address, self.page_size, self.bus_addresses = address, page_size, bus_addresses
         self.size = page_size * len(bus_addresses)
         self.buffer: HostBuffer | None = None  # memory that is freed with the map
+        self.location: Location | None = None  # of a dma-buf's pages
         self._unmap: Callable[[], None] | None = unmap
 
     @property

@@ -8,7 +8,8 @@ from tutti_native.nvme.pattern import POISON
 from tutti_native.submit._wire import ffi, lib
 
 HERE = Path(__file__).resolve().parent
-SUBMIT, WORK, FENCE = SOURCES = [HERE / name for name in ("submit.cu", "work.cu", "fence.cu")]
+SOURCES = [HERE / f"{name}.cu" for name in ("submit", "work", "fence", "registers")]
+SUBMIT, WORK, FENCE, REGISTERS = SOURCES
 MAP_PAGE: int = lib.IO_MAP_PAGE
 MAX_THREADS: int = lib.IO_MAX_THREADS
 

@@ -8,22 +8,39 @@ from pathlib import Path
 
 from tutti_native.accel import Accelerator, Buffer
 from tutti_native.resource import Resource
-from tutti_native.snvme import Device, MapKind, NotContiguousError, QueueGroup
+from tutti_native.snvme import Device, MapKind, Mapping, NotContiguousError, QueueGroup
 from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
 from tutti_native.submit.doorbells import Doorbells
 from tutti_native.submit.drive import Allocator, Limits, Rings, device_allocator
-from tutti_native.submit.kernels import MAP_PAGE, whole_pages
+from tutti_native.submit.kernels import whole_pages
+from tutti_native.submit.pinning import Pinner
 
 # Signatures are sought this near a disk's ends. A pattern there could pass for a short one, and
 # the drive would then look as if it were in use.
 SIGNATURE_MIB = 16
 
 
+def require_contiguous(ring: Mapping, accel: Accelerator) -> None:
+    if not ring.contiguous:
+        raise NotContiguousError(
+            f"a ring of {ring.size} bytes in {accel}'s memory is not contiguous on the "
+            "bus. Use rings of one device page: --module-param io_queue_depth=1024."
+        )
+
+
 class PeerDrive(Resource):
-    """Namespace 1 of a bound `device`, which holds one set of queues at a time."""
+    """Namespace 1 of a bound `device`, which holds one set of queues at a time.
+
+    `dmabuf` says whether to pin through a dma-buf. By default the host decides.
+    """
 
     def __init__(
-        self, accel: Accelerator, device: Device, name: str, allocator: Allocator | None = None
+        self,
+        accel: Accelerator,
+        device: Device,
+        name: str,
+        allocator: Allocator | None = None,
+        dmabuf: bool | None = None,
     ) -> None:
         info = device.info()
         device.require_plain_format(info)
@@ -36,6 +53,7 @@ class PeerDrive(Resource):
         )
         self._accel, self._device, self._disk = accel, device, info.disk
         self._allocator = allocator or device_allocator(accel)
+        self.pinner = Pinner(accel, device, dmabuf)
         with ExitStack() as undo:
             bar = undo.enter_context(device.map_bar0(info.bar0_size, writable=True))
             self._doorbells = undo.enter_context(Doorbells(accel, bar, info.max_user_qid, name))
@@ -49,8 +67,7 @@ class PeerDrive(Resource):
         return self.allocate(size)
 
     def map(self, memory: Buffer, undo: ExitStack) -> Sequence[int]:
-        mapping = self._device.map_device(memory.address, memory.size // MAP_PAGE)
-        return undo.enter_context(mapping).bus_addresses
+        return undo.enter_context(self.pinner.pin(memory)).bus_addresses
 
     def peek(self, offset: int, size: int) -> bytes:
         with (
@@ -86,11 +103,7 @@ class PeerDrive(Resource):
         ]
 
     def _map_ring(self, ring: Buffer, kind: MapKind, group: QueueGroup) -> int:
-        if not self._device.map_device(ring.address, ring.size // MAP_PAGE, kind, group).contiguous:
-            raise NotContiguousError(
-                f"a ring of {ring.size} bytes in {self._accel}'s memory is not contiguous on the "
-                "bus. Use rings of one device page: --module-param io_queue_depth=1024."
-            )
+        require_contiguous(self.pinner.pin(ring, kind, group), self._accel)
         return ring.address
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from tutti_native.errors import SetupError
 from tutti_qual.errors import NotApplicableError
 from tutti_qual.host.fabric import Fabric
 from tutti_qual.host.machine import Machine
+from tutti_qual.host.standin_runtime import PROFILE, standin_vendor
 from tutti_qual.site import Site
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Gpus:
         from tutti_native.accel import VENDORS, Runtime
 
         if name not in self._runtimes:
-            self._runtimes[name] = Runtime(VENDORS[name])
+            self._runtimes[name] = Runtime(standin_vendor() if name == PROFILE else VENDORS[name])
         return self._runtimes[name]
 
     def _probe(self, name: str) -> "Probe":
@@ -62,12 +63,14 @@ class Gpus:
 
     def place_of(self, index: int) -> Place:
         """Without GPU `index`, the test does not apply, unless something shows or expects one."""
-        from tutti_native.accel import VENDORS
+        from tutti_native.accel import VENDORS, Accelerator
 
         listed = {gpu.index: gpu.vendor for gpu in self.site.host.gpus}
         if index not in (listed or [0]):
             raise NotApplicableError(f"{self.site.host.name} does not list GPU {index}")
         chosen = self.site.accel or listed.get(index)
+        if self.site.in_vm and not (chosen or listed):
+            return Place(PROFILE, str(Accelerator(self.runtime(PROFILE)).bdf))
         answers = []
         for name in [chosen] if chosen else [name for name in VENDORS if name != "host"]:
             answers.append(self._probe(name))

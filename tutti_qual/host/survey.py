@@ -37,7 +37,7 @@ def survey(fabric: Fabric, site: Site, ask_runtimes: bool) -> dict[str, Any]:
             busy.append(str(drive))
     gpus = Counter(gpu.gpu_kind.profile for gpu in fabric.gpus if gpu.gpu_kind)
     del gpus[None]  # the VM's stand-in
-    if ask_runtimes and not gpus:
+    if ask_runtimes and not gpus and not site.in_vm:
         gpus.update({each.vendor: len(each.devices) for each in detect() if each.vendor != "host"})
     # Naming the vendor leaves another's display adapter out.
     named = [gpus[gpu.vendor] for gpu in site.host.gpus if gpu.vendor and gpus[gpu.vendor]]

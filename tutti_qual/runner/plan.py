@@ -115,7 +115,8 @@ def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
         return [None]
     if has(item, "shadow_doorbells"):
         return [s.target for s in (slots(host.vm) if host.vm else []) if s.drive.shadow_doorbells]
-    if has(item, "once") or has(item, "iommu"):
+    # One target shows what there is to see of the stand-in GPU.
+    if has(item, "once") or has(item, "iommu") or (has(item, "gpu") and host.vm):
         scratch = [target for target in host.targets if target.scratch]
         return [*(scratch or host.targets)][:1]
     return [*host.targets]
@@ -129,8 +130,8 @@ def _why_not(site: Site, item: pytest.Item) -> str:
         return "needs a VM drive with `shadow_doorbells: true`, which --vm has"
     if has(item, "iommu") and not (host.vm and len(host.targets) > 1):
         return "needs a VM with two targets, which --vm has"
-    if has(item, "gpu") and host.vm and not (host.gpus or site.accel):
-        return "the VM has no GPU"
+    if has(item, "gpu") and host.vm and not (host.gpus or site.accel or needs_target(item)):
+        return "the VM has no GPU, and its stand-in serves only the tests with a drive"
     if has(item, "vm_only") and not host.vm:
         return "addresses a device that is not a target, so it runs only in a VM: use --vm"
     if has(item, "hazard") and not (host.vm or host.disposable):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tutti_native.errors import SetupError
 from tutti_native.submit import precompile_host
+from tutti_qual.host.standin_runtime import build_runtime
 from tutti_qual.inventory.model import Host, Vm, built_modules
 from tutti_qual.paths import PACKAGES_DIR
 from tutti_qual.toolchain.module_build import build_module, build_standin
@@ -36,6 +37,7 @@ class Launcher:
             )
         _byte_compile()
         precompile_host()
+        build_runtime()
         standin = build_standin(kernel.headers) if can_build else None
         modules = (
             built_modules(host.module.dir) if host.module.dir else build_module(kernel.headers)

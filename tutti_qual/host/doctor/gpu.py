@@ -128,6 +128,12 @@ def _symbols(machine: Machine, table: bytes, kind: GpuKind, name: str) -> Findin
     exports = [find_export(machine, table, symbol) for symbol in wanted]
     found = [export for export in exports if export]
     missing = ", ".join(s for s, export in zip(wanted, exports, strict=True) if not export)
+    if vendor.dmabuf_export and not vendor.snvme_backend:
+        return warning(
+            "only our snvme can pin this driver's memory, as a dma-buf; Tutti's cannot",
+            "qualify with our module; host memory needs no backend",
+            name,
+        )
     if not vendor.snvme_backend:
         state = f"does not export {missing}" if missing else f"exports {', '.join(wanted)}"
         return warning(
