@@ -2,8 +2,8 @@
 
 import datetime
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -149,10 +149,20 @@ class Host:
     expect: Expect | None = None
     vars: Mapping[str, Any] = field(default_factory=dict)  # texts, and tuples and mappings of them
     new_drives: bool | None = None  # its drives were sold as new
+    more_gds_dirs: tuple[Path, ...] = ()  # where `gds_dir` is a list, all but its first
 
     @property
     def accesses(self) -> tuple[str, ...]:
         return self.via or ACCESSES[:1]
+
+    @property
+    def gds_dirs(self) -> tuple[Path, ...]:
+        return (self.gds_dir, *self.more_gds_dirs) if self.gds_dir else ()
+
+    def with_gds_dirs(self, folders: Iterable[Path]) -> "Host":
+        """Unchanged if there are none."""
+        each = tuple(dict.fromkeys(folders))
+        return replace(self, gds_dir=each[0], more_gds_dirs=each[1:]) if each else self
 
 
 @dataclass(frozen=True)

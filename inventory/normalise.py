@@ -22,6 +22,8 @@ def normalise(inventory: Inventory) -> dict[str, Any]:
 def entry_of(host: Host) -> dict[str, Any]:
     entry: dict[str, Any] = plain(host)
     del entry["name"]
+    if entry.pop("more_gds_dirs"):
+        entry["gds_dir"] = plain(host.gds_dirs)
     for key in ("tags", "via", "vars"):
         if not entry[key]:
             del entry[key]

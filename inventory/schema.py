@@ -69,7 +69,9 @@ def read_host(name: str, node: Node, folder: Path) -> Host:
             **fields.record(child, key, {"dir": path, "params": _params})
         ),
         "gpus": _gpus,
-        "gds_dir": path,
+        "gds_dir": lambda child, key: [
+            path(each, key) for each in (child.value if isinstance(child.value, list) else [child])
+        ],
         "gds_accept_compat": boolean,
         "targets": _targets,
         "new_drives": boolean,
@@ -81,7 +83,8 @@ def read_host(name: str, node: Node, folder: Path) -> Host:
         "vars": fleet.read_vars,
     }
     values = fields.record(Node(entries, node.line), f"host {name}", readers, ("ssh", "vm"))
-    host = Host(name, **values)
+    folders = values.pop("gds_dir", ())
+    host = Host(name, **values).with_gds_dirs(folders)
     if host.vm and host.ssh:
         raise Problem(entries["vm"].key_line, f"host {name} has both ssh and vm. Keep one.")
     if host.vm and host.targets:

@@ -37,6 +37,8 @@ ALIASES = {
     "fixtures.drives:controller": "fixtures.access:controller",
     "host.placement:near_cpus": "fixtures.access:near_cpus",
     "host.placement:pcie_route": "fixtures.access:pcie_route",
+    "fixtures.gds:GdsHost": "host.gds:GdsHost",
+    "fixtures.gds:temporary_scratch": "host.gds:temporary_scratch",
     "fixtures.gpu:Place": "host.gpus:Place",
     "fixtures.gpu:UnusableGpuError": "host.gpus:UnusableGpuError",
     "fixtures.drives:STATION": "runner.state:DRIVE_SESSION",

@@ -73,10 +73,9 @@ class Rig:
         return [outcome.error or outcome.route for outcome in outcomes]
 
 
+@pytest.mark.needs("direct_io")
 class WithRig:
     @pytest.fixture
     def rig(self, gds_scratch, accel, gds_files):
-        if not gds_scratch.has_direct_io():
-            pytest.skip("the folder has no O_DIRECT, so nothing is read directly")
         with ExitStack() as closing:
             yield Rig(accel, gds_files, gds_scratch, closing)

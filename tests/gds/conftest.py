@@ -5,6 +5,7 @@ import pytest
 
 from tests.accel import standin
 from tutti_native.process import run
+from tutti_qual.host.gds import temporary_scratch
 
 # The SDK's variable, the library's file and its prefix: written out, not taken from our table.
 LIBRARIES = {
@@ -46,3 +47,9 @@ def install(built_libraries, tmp_path_factory, monkeypatch):
             monkeypatch.setenv(f"GDS_{name.upper()}", str(value))
 
     return use
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with temporary_scratch([tmp_path, Path("/var/tmp")]) as scratch:
+        yield scratch.path

@@ -3,7 +3,8 @@
  * the vendor's prefix. It knows the structures by their offsets, not from our layouts.h.
  *
  * GDS_VERSION  "major.minor"
- * GDS_PATH     "direct"; otherwise reads bounce
+ * GDS_PATH     "direct"; otherwise transfers bounce
+ * GDS_BOUNCE   what bounces all the same: writes, batches, streams, unregistered or gpu1
  * GDS_FAULT    see the uses of fault()
  * GDS_RESULT   what every transfer returns, with errno set to EIO
  */
@@ -20,6 +21,11 @@
 #define AT(type, base, offset) (*(type *)((char *)(base) + (offset)))
 #define CODE(number) ((Error){ number, 0 })
 #define MAX 1024
+#ifdef MUFILE
+#define FD(handle) files[*(handle)] /* its handle points into the caller's descriptor */
+#else
+#define FD(handle) (*(handle))
+#endif
 
 typedef struct {
 	int code, driver_code;
@@ -41,7 +47,13 @@ static struct {
 	char *base;
 	size_t size;
 } buffers[MAX];
-static uint64_t direct_reads, posix_reads, unaligned_reads;
+static struct {
+	uint64_t direct, posix, unaligned;
+} counts[2][2]; /* by GPU; reads, then writes */
+
+/* The runtime's, where the library is linked with one. */
+extern int hipStreamSynchronize(void *stream) __attribute__((weak));
+extern int hipGetDevice(int *device) __attribute__((weak));
 
 static int is(const char *variable, const char *value)
 {
@@ -57,6 +69,31 @@ __attribute__((destructor)) static void at_exit(void)
 {
 	if (fault("crash-at-exit") && getenv("HIPFILE_STATS_LEVEL"))
 		abort();
+}
+
+static unsigned version(void)
+{
+	unsigned major = 1, minor = 15;
+
+#ifdef HIPFILE
+	major = 0, minor = 7;
+#endif
+	sscanf(getenv("GDS_VERSION") ?: "", "%u.%u", &major, &minor);
+	return 1000 * major + 10 * minor;
+}
+
+/* As cuFile, which from 1.17 heeds only its file. */
+static int may_bounce(void)
+{
+	FILE *file = fopen(getenv(VARIABLES "_ENV_PATH_JSON") ?: "", "r");
+	char text[4096] = "";
+
+	if (file) {
+		(void)!fread(text, 1, sizeof(text) - 1, file);
+		fclose(file);
+	}
+	return fault("lax") || (!strstr(text, "\"allow_compat_mode\": false") &&
+				(version() >= 1170 || !is(VARIABLES "_ALLOW_COMPAT_MODE", "false")));
 }
 
 Error NAME(DriverOpen)(void)
@@ -81,13 +118,16 @@ Error NAME(HandleRegister)(void **handle, void *descriptor)
 	sprintf(path, "/proc/self/fd/%d", fd);
 	files[fd] = open(path, fcntl(fd, F_GETFL) & O_ACCMODE);
 	*handle = &files[fd];
+#ifdef MUFILE
+	*handle = &AT(int, descriptor, 8);
+#endif
 	return CODE(0);
 }
 
 void NAME(HandleDeregister)(int *handle)
 {
-	close(*handle);
-	*handle = 0;
+	close(FD(handle));
+	FD(handle) = 0;
 }
 
 static int find_buffer(const void *base)
@@ -120,21 +160,36 @@ Error NAME(BufDeregister)(void *base)
 }
 
 /* Counts the path, and returns 0 if there is none. */
-static int choose_path(int is_aligned)
+static int choose_path(const char *call, int writes, int is_registered, int is_aligned)
 {
 	int forced = is(VARIABLES "_FORCE_COMPAT_MODE", "true") && !fault("deaf");
-	int is_direct = is("GDS_PATH", "direct") && is_aligned && !forced;
+	int is_direct = is("GDS_PATH", "direct") && is_aligned && !forced, gpu = 0;
+	FILE *log;
 
-	if (!is_direct && is(VARIABLES "_ALLOW_COMPAT_MODE", "false"))
+	if (hipGetDevice)
+		hipGetDevice(&gpu);
+	if (is("GDS_BOUNCE", call) || is("GDS_BOUNCE", writes ? "writes" : "reads") ||
+	    (!is_registered && is("GDS_BOUNCE", "unregistered")) || (gpu && is("GDS_BOUNCE", "gpu1")))
+		is_direct = 0;
+	if (!is_direct && !may_bounce())
 		return 0;
+	if (!is_direct && !fault("mute") && (log = fopen(getenv(VARIABLES "_LOGFILE_PATH") ?: "", "a"))) {
+		fputs("posix path taken with ODIRECT fd: 4\n", log);
+		fclose(log);
+	}
+#ifdef CUFILE
+	if (!strcmp(call, "batches")) /* which the real one does not count either */
+		return 1;
+#endif
 	pthread_mutex_lock(&lock);
-	++*(is_direct ? &direct_reads : &posix_reads);
-	unaligned_reads += !is_aligned;
+	++*(is_direct ? &counts[gpu][writes].direct : &counts[gpu][writes].posix);
+	counts[gpu][writes].unaligned += !is_aligned;
 	pthread_mutex_unlock(&lock);
 	return 1;
 }
 
-static ssize_t transfer(int writes, int *handle, char *base, size_t size, off_t at, off_t skip)
+static ssize_t transfer(const char *call, int writes, int *handle, char *base, size_t size,
+			off_t at, off_t skip)
 {
 	int slot = find_buffer(base);
 	ssize_t moved;
@@ -145,12 +200,12 @@ static ssize_t transfer(int writes, int *handle, char *base, size_t size, off_t 
 	}
 	if (slot >= 0 && skip + size > buffers[slot].size)
 		return -5022;
-	if (!choose_path(!((size | at | (uintptr_t)(base + skip)) % 4096)))
+	if (!choose_path(call, writes, slot >= 0, !((size | at | (uintptr_t)(base + skip)) % 4096)))
 		return -5030;
 	base += skip;
 	if (writes)
-		return fault("lost-write") ? (ssize_t)size : pwrite(*handle, base, size, at);
-	moved = pread(*handle, base, size - (fault("short") && size > 1), at);
+		return fault("lost-write") ? (ssize_t)size : pwrite(FD(handle), base, size, at);
+	moved = pread(FD(handle), base, size - (fault("short") && size > 1), at);
 	if (moved > 0 && fault("corrupt"))
 		base[moved / 2] ^= 1;
 	if (fault("overrun"))
@@ -160,25 +215,15 @@ static ssize_t transfer(int writes, int *handle, char *base, size_t size, off_t 
 
 ssize_t NAME(Read)(int *handle, char *base, size_t size, off_t at, off_t skip)
 {
-	return transfer(0, handle, base, size, at, skip);
+	return transfer("plain", 0, handle, base, size, at, skip);
 }
 
 ssize_t NAME(Write)(int *handle, char *base, size_t size, off_t at, off_t skip)
 {
-	return transfer(1, handle, base, size, at, skip);
+	return transfer("plain", 1, handle, base, size, at, skip);
 }
 
 #if defined(CUFILE) || defined(HIPFILE)
-static unsigned queued;
-
-static unsigned version(void)
-{
-	unsigned major = 1, minor = 15;
-
-	sscanf(getenv("GDS_VERSION") ?: "", "%u.%u", &major, &minor);
-	return 1000 * major + 10 * minor;
-}
-
 #ifdef CUFILE
 Error cuFileGetVersion(int *packed)
 {
@@ -201,7 +246,7 @@ Error NAME(DriverGetProperties)(void *properties)
 		return CODE(5030);
 	memset(properties, 0xff, 200); /* as a later release might */
 	AT(uint32_t, properties, 24) = is("GDS_PATH", "direct") << 4 | 1 << 2;
-	AT(uint32_t, properties, 28) = 1 << 1;
+	AT(uint32_t, properties, 28) = may_bounce() << 1;
 	AT(uint32_t, properties, VARIABLES[0] == 'C' ? 48 : 64) = 100;
 	return CODE(0);
 }
@@ -217,15 +262,12 @@ Error NAME(GetParameterPosixPoolSlabArray)(size_t kib[3], size_t counts[3], int 
 
 Error NAME(GetStatsL3)(char *statistics)
 {
-	char *last_gpu = statistics + 1032 + 15 * 248;
+	char *gpus = statistics + (version() >= 1190 ? 1144 : 1032);
 
-	memset(statistics, 0, 5000);
-	if (fault("blind"))
-		return CODE(0);
-	AT(uint32_t, statistics, 1024) = 1;
-	AT(uint64_t, last_gpu, 64) = direct_reads;
-	AT(uint64_t, last_gpu, 72) = posix_reads;
-	AT(uint64_t, last_gpu, 80) = unaligned_reads;
+	memset(statistics, 0, gpus + 16 * 248 - statistics);
+	AT(uint32_t, gpus, -8) = 1;
+	for (int i = 0; i < 4 && !fault("blind"); i++)
+		memcpy(gpus + i / 2 * 248 + (i % 2 ? 168 : 64), &counts[i / 2][i % 2], 24);
 	return CODE(0);
 }
 
@@ -245,7 +287,7 @@ Error NAME(BatchIOSubmit)(struct batch *batch, unsigned count, char *request, un
 		if (flags || AT(int, request, 0) != 1)
 			return CODE(5022);
 		event->cookie = fault("foreign-cookie") ? NULL : AT(void *, request, 56);
-		event->result = transfer(AT(int, request, 48), AT(int *, request, 40),
+		event->result = transfer("batches", AT(int, request, 48), AT(int *, request, 40),
 					 AT(char *, request, 8), AT(size_t, request, 32),
 					 AT(off_t, request, 16), AT(off_t, request, 24));
 		event->status = event->result < 0 ? 64 : fault("timed-out") ? 32 : 16;
@@ -278,20 +320,20 @@ void NAME(BatchIODestroy)(struct batch *batch)
 {
 	free(batch);
 }
+#endif
+
+static unsigned queued;
 
 Error NAME(StreamRegister)(void *stream, unsigned flags)
 {
 	queued = 0;
-	return CODE(stream && !flags ? 0 : 5022);
+	return CODE(stream && flags == !strcmp(VARIABLES, "MUFILE") ? 0 : 5022);
 }
 
 Error NAME(StreamDeregister)(void *stream)
 {
 	return CODE(stream ? 0 : 5022);
 }
-
-/* The runtime's, where the library is linked with one. */
-extern int hipStreamSynchronize(void *stream) __attribute__((weak));
 
 static Error enqueue(int writes, int *handle, char *base, size_t size, off_t at, off_t skip,
 		     ssize_t *done, void *stream)
@@ -300,7 +342,7 @@ static Error enqueue(int writes, int *handle, char *base, size_t size, off_t at,
 		hipStreamSynchronize(stream);
 	if (fault("never-stored"))
 		return CODE(0);
-	*done = transfer(writes, handle, base, size, at, skip);
+	*done = transfer("streams", writes, handle, base, size, at, skip);
 	if (fault("as-reported"))
 		*done = ++queued >= 134 ? -5 : size >= 64 << 20 ? *done - 4096 : *done;
 	return CODE(0);
@@ -317,4 +359,3 @@ Error NAME(WriteAsync)(int *handle, char *base, size_t *size, off_t *at, off_t *
 {
 	return enqueue(1, handle, base, *size, *at, *skip, done, stream);
 }
-#endif

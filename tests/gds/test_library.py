@@ -11,6 +11,7 @@ import pytest
 from tutti_native.accel import Accelerator
 from tutti_native.accel.detect import child_environment
 from tutti_native.errors import DeadlineError, SetupError
+from tutti_native.gds._gds import ffi
 from tutti_native.gds.counters import Counters, counters
 from tutti_native.gds.files import Scratch
 from tutti_native.gds.flavours import FEATURES, FLAVOURS
@@ -57,8 +58,8 @@ def test_each_library_reads_into_part_of_a_registered_buffer(opened, profile):
         ("hip", "0.2", "hipFile 0.2.1", "streams"),
         ("hip", "0.4", "hipFile 0.4.1", "properties streams"),
         ("hip", "0.10", "hipFile 0.10.1", "properties batches streams statistics"),
-        ("musa", "", "muFile", ""),
-        ("maca", "", "mcFile", ""),
+        ("musa", "", "muFile", "streams"),
+        ("maca", "", "mcFile", "streams"),
     ],
 )
 def test_features_follow_the_version(install, profile, version, name, features):
@@ -80,6 +81,7 @@ def test_features_follow_the_version(install, profile, version, name, features):
         ("cuda", "1.15", -5, Cause.UNDOCUMENTED, -5, "as an errno, EIO"),
         ("cuda", "1.15", -1, Cause.ERRNO, errno.EIO, "EIO"),
         ("musa", "", -7, Cause.LIBRARY, 7, "muFile's header"),
+        ("musa", "", -1, Cause.LIBRARY, 1, "muFile's header"),
         ("maca", "", -5013, Cause.LIBRARY, 5013, "mcFile's header"),
     ],
 )
@@ -103,14 +105,34 @@ def test_the_error_structure_is_decoded(opened, profile, fault, words):
         opened(profile, fault=fault)
 
 
-@pytest.mark.parametrize("profile", ["cuda", "hip"])
-def test_properties_and_counters_are_read_at_each_vendors_offsets(opened, profile):
-    rig = opened(profile, path="direct")
+@pytest.mark.parametrize(("profile", "version"), [("cuda", 1.18), ("cuda", 1.19), ("hip", 0.7)])
+def test_properties_and_counters_are_read_at_each_vendors_offsets(opened, profile, version):
+    rig = opened(profile, path="direct", version=version)
     assert rig.driver.properties() == Properties(True, False, True, 100)
     before = counters(rig.driver.library)
     for offset in (0, 0, 1):
         rig.file.read(rig.to.buffer, offset)
     assert counters(rig.driver.library).since(before) == Counters(nvfs=2, posix=1, unaligned=1)
+
+
+@pytest.mark.parametrize(("profile", "version"), [("cuda", 1.21), ("cuda", 2.0), ("hip", 0.8)])
+def test_an_unknown_layout_is_not_read(opened, profile, version):
+    with pytest.raises(SetupError, match=r"layout of the statistics .* is unknown"):
+        counters(opened(profile, version=version).driver.library)
+
+
+@pytest.mark.parametrize("profile", ["musa", "maca"])
+def test_the_look_alikes_read_on_a_stream(opened, profile):
+    rig = opened(profile)
+    clutter = [ffi.new("struct gds_descriptor *") for _ in range(64)]  # would reuse a freed one
+    transfer = Transfer(rig.file, rig.to.buffer, 0)
+    with FileStream(rig.driver, rig.accel.stream()) as queue:
+        queue.submit([transfer])
+        if profile == "musa":
+            with pytest.raises(ValueError, match="multiples of 4096"):
+                queue.submit([Transfer(rig.file, rig.to.buffer, len(clutter))])
+    transfer.require()
+    rig.to.check(rig.data)
 
 
 def test_an_old_hipfile_is_not_given_a_batch_that_it_could_never_end(opened):

@@ -11,19 +11,14 @@ from benchmarks import gds as benchmark
 from tests.runs import qualify, write
 from tutti_native.errors import SetupError
 from tutti_native.gds import files
-from tutti_qual.fixtures.gds import temporary_scratch
+from tutti_qual.errors import NotApplicableError
+from tutti_qual.host.gds import temporary_scratch
 from tutti_qual.paths import SUITES_DIR
 
 pytestmark = pytest.mark.slow
 
 SUITE = SUITES_DIR / "gpu/gds"
 PATH_TEST = "test_reads_take_the_direct_path[gpu0]"
-
-
-@pytest.fixture
-def folder(tmp_path):
-    with temporary_scratch([tmp_path, Path("/var/tmp")]) as scratch:
-        yield scratch.path
 
 
 @pytest.fixture
@@ -50,6 +45,18 @@ def test_a_bounce_fails_one_test(run_suite):
     assert [name for name, outcome in run.outcomes().items() if outcome != "passed"] == [PATH_TEST]
     assert run.verdict["verdict"] == "fail"
     assert "is bounced" in run.tests()[PATH_TEST]["reason"]
+
+
+def test_a_bounce_on_one_gpu_is_named_in_each_folder(run_suite, folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("STANDIN_DEVICES", "2")
+    (other := tmp_path / "other").mkdir()
+    words = ["--gpu=0", "--gpu=1", f"--gds-dir={other}"]
+    run = run_suite("direct_path or other_kind", *words, path="direct", bounce="gpu1")
+    failed = {name: x["reason"] for name, x in run.tests().items() if x["outcome"] == "failed"}
+    assert len(failed) == 2 and all(name.endswith("[gpu1]") for name in failed)
+    assert all(f"{x} is bounced" in text for text in failed.values() for x in (folder, other))
+    facts = run.host()["environment"]
+    assert [facts[f"gpu {n} gds path in {other}"][:7] for n in (0, 1)] == ["direct:", "bounced"]
 
 
 @pytest.mark.parametrize(("fault", "verdict"), [("", "pass"), ("corrupt", "fail")])
@@ -115,7 +122,7 @@ def test_host_tests_move_on_from_a_folder_without_o_direct(tmp_path, folder, mon
     monkeypatch.setattr(os, "open", refusing_open)
     with temporary_scratch([lacking, tmp_path / "absent", folder]) as scratch:
         assert scratch.path.parent == folder
-    with pytest.raises(pytest.skip.Exception, match="O_DIRECT"):
+    with pytest.raises(NotApplicableError, match="O_DIRECT"):
         temporary_scratch([lacking])
     assert os.listdir(lacking) == []
 

@@ -12,6 +12,7 @@ from tutti_qual.cli import main
 from tutti_qual.inventory import document
 from tutti_qual.inventory.loader import InventoryError, load_inventory, load_waivers
 from tutti_qual.inventory.model import Gpu, Host, Limit, Module, Target, Vm, VmDrive, Waiver
+from tutti_qual.inventory.normalise import normalise
 
 SAMPLES = Path(inventory.__file__).parent
 EXAMPLE = (SAMPLES / "example.yaml").read_text()
@@ -73,6 +74,12 @@ def test_a_boolean_means_what_it_says(load, written, meant):
 )
 def test_the_way_a_file_was_saved_changes_nothing(load, saved):
     assert load(saved(EXAMPLE)) == load(EXAMPLE)
+
+
+def test_gds_dir_takes_a_list(load):
+    loaded = load(host("gds_dir: [/a, /b, /a]"))
+    assert loaded.hosts["a"].gds_dirs == (Path("/a"), Path("/b"))
+    assert normalise(loaded)["hosts"]["a"]["gds_dir"] == ["/a", "/b"]
 
 
 def test_pyyaml_without_its_c_parser_gives_the_same(load, monkeypatch):
@@ -139,7 +146,8 @@ def test_every_field_of_a_host_is_read(load):
 )
 def test_the_known_keys_are_the_models_fields(refusal, model, place):
     known = refusal("hosts:\n  a: " + place.format("{zzz: 1}")).split("Known: ")[1]
-    assert set(known[:-1].split(", ")) == {f.name for f in dataclasses.fields(model)} - {"name"}
+    fields = {each.name for each in dataclasses.fields(model)}
+    assert set(known[:-1].split(", ")) == fields - {"name", "more_gds_dirs"}
 
 
 def test_a_kernel_series_keeps_its_zero(load):

@@ -1,25 +1,47 @@
-"""A library's own count of the transfers that took each path."""
+"""The counts of the transfers that took each path: a library's own, and nvidia-fs's."""
 
-from typing import NamedTuple
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from tutti_native.errors import SetupError
+from tutti_native.gds._gds import ffi
+from tutti_native.gds.kinds import Verdict
 from tutti_native.gds.library import Driver, GdsLibrary
+from tutti_native.gds.precondition import read
 
 _PER_GPU_LEVEL = 3
+NVIDIA_FS_STATISTICS = Path("/proc/driver/nvidia-fs/stats")
+
+
+class UnreadableCountersError(SetupError):
+    """The library has none, or we do not know where in its statistics they lie."""
 
 
 class Counters(NamedTuple):
-    """Summed over all GPUs. One call may count several times."""
+    """One call may count several times."""
 
     p2p: int = 0
     nvfs: int = 0
     posix: int = 0
     unaligned: int = 0
+    routed: int = 0  # by way of another GPU, or of host memory
 
     def since(self, earlier: "Counters") -> "Counters":
         return Counters(*(now - then for now, then in zip(self, earlier, strict=True)))
 
+    @property
+    def verdict(self) -> Verdict | None:
+        """None if nothing was counted, as cuFile does not for batches."""
+        if self.posix:
+            return Verdict.MIXED if self.p2p or self.nvfs else Verdict.BOUNCED
+        if self.routed:
+            return Verdict.UNPROVEN
+        return Verdict.DIRECT if self.p2p or self.nvfs else None
+
     def __str__(self) -> str:
-        return ", ".join(f"{name} {value}" for name, value in self._asdict().items())
+        shown = ((name, n) for name, n in self._asdict().items() if n or name != "routed")
+        return ", ".join(f"{name} {value}" for name, value in shown)
 
 
 def open_counting(library: GdsLibrary) -> Driver:
@@ -33,9 +55,47 @@ def open_counting(library: GdsLibrary) -> Driver:
     return driver
 
 
-def counters(library: GdsLibrary, *, writes: bool = False) -> Counters:
-    library.require("statistics")
-    statistics = library.fetch("GetStatsL3", "gds_statistics")
+def _records(library: GdsLibrary) -> list[Any]:
+    if not library.has("statistics"):
+        raise UnreadableCountersError(f"{library} has no counters")
+    if layout := library.flavour.statistics_layout(library.version):
+        statistics = library.fetch("GetStatsL3", layout)
+        if 0 <= statistics.gpu_count <= len(statistics.gpus):
+            return [ffi.new("struct gds_gpu_statistics *", each) for each in statistics.gpus]
+    raise UnreadableCountersError(f"the layout of the statistics of {library} is unknown")
+
+
+def counters(library: GdsLibrary, *, writes: bool = False, gpu: int | None = None) -> Counters:
+    """Of one GPU, by its ordinal, or else summed over all."""
     # hipFile indexes the records by ordinal, so its GPU count does not say which are in use.
-    records = [gpu.writes if writes else gpu.reads for gpu in statistics.gpus]
+    records = [each.writes if writes else each.reads for each in _records(library)]
+    if gpu is not None and not (records := records[gpu : gpu + 1]):
+        raise UnreadableCountersError(f"{library} keeps no counters for GPU {gpu}")
     return Counters(*(sum(getattr(each, name) for each in records) for name in Counters._fields))
+
+
+class Tally:
+    """What the library counts for one GPU from now on. `blind` says why it cannot be asked."""
+
+    def __init__(self, library: GdsLibrary, gpu: int) -> None:
+        self._library, self._gpu, self.blind = library, gpu, ""
+        try:
+            self._before = self._now()
+        except UnreadableCountersError as error:
+            self.blind = str(error)
+
+    def _now(self) -> Counters:
+        both = (counters(self._library, writes=each, gpu=self._gpu) for each in (False, True))
+        return Counters(*map(sum, zip(*both, strict=True)))
+
+    def counts(self) -> Counters | None:
+        """Reads and writes together."""
+        return None if self.blind else self._now().since(self._before)
+
+
+def nvidia_fs_mib(statistics: Path = NVIDIA_FS_STATISTICS) -> int | None:
+    """What the module has read and written for the whole host. It needs rw_stats_enabled=1."""
+    found = re.findall(
+        r"^(?:Reads|Writes)\b.*\b(?:read|write)MiB=(\d+)", read(statistics) or "", re.M
+    )
+    return sum(map(int, found)) if found else None

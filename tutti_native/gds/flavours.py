@@ -21,6 +21,7 @@ CALLS = {
     "Write": ("int64_t", _TRANSFER),
     "UseCount": ("int64_t", ""),
     "DriverGetProperties": ("E", "void *"),
+    "DriverGetP2PFlags": ("E", "int, int *"),
     "GetParameterPosixPoolSlabArray": ("E", "size_t *, size_t *, int"),
     "BatchIOSetUp": ("E", "void **, unsigned"),
     "BatchIOSubmit": ("E", "void *, unsigned, struct gds_request *, unsigned"),
@@ -66,6 +67,17 @@ class Flavour:
     needs_global_runtime: bool = False
     # Its stock pool of bounce buffers for batches: how many there are of each size in KiB.
     bounce_pool: Mapping[int, int] = field(default_factory=dict)
+    # The structure in layouts.h of its statistics, by the last release that is known to have it.
+    statistics: Mapping[Version, str] = field(default_factory=dict)
+    uncounted: tuple[str, ...] = ()  # the calls that its statistics leave out
+    streams_bounce_before: Version = ()
+    stream_flags: int = 0  # what StreamRegister demands
+    stream_alignment: int = 1  # of the address, size and offset of a call on a stream
+    sets_errno: bool = True  # False: a count of -1 is a negated code like any other
+    small_batches_before: Version = ()  # until then an entry holds at most one shadow buffer
+
+    def statistics_layout(self, version: Version) -> str | None:
+        return next((name for last, name in self.statistics.items() if version[:2] <= last), None)
 
     def compatibility(self, *, allow: bool, force: bool) -> dict[str, str]:
         """The environment for a mode. hipFile ignores 0 and 1, so these are words."""
@@ -85,6 +97,9 @@ CUFILE = Flavour(
     last_code=5049,
     variables="CUFILE",
     bounce_pool={4: 128, 1024: 64, 16384: 32},
+    statistics={(1, 18): "gds_statistics", (1, 20): "gds_vector_statistics"},
+    uncounted=("batch",),
+    small_batches_before=(1, 15),
 )
 HIPFILE = Flavour(
     "hipFile",
@@ -95,9 +110,22 @@ HIPFILE = Flavour(
     last_code=5038,
     variables="HIPFILE",
     runtime_codes_before=(0, 7),
+    statistics={(0, 7): "gds_statistics"},
+    streams_bounce_before=(0, 5),
 )
-MUFILE = Flavour("muFile", "musa", ("libmufile.so",), largest_registration=16 << 20)
-MCFILE = Flavour("mcFile", "maca", ("libmcfile.so",), needs_global_runtime=True)
+MUFILE = Flavour(
+    "muFile",
+    "musa",
+    ("libmufile.so",),
+    features={"streams": ()},
+    largest_registration=16 << 20,
+    stream_flags=1,
+    stream_alignment=ALIGNMENT,
+    sets_errno=False,
+)
+MCFILE = Flavour(
+    "mcFile", "maca", ("libmcfile.so",), features={"streams": ()}, needs_global_runtime=True
+)
 
 FLAVOURS = {flavour.profile: flavour for flavour in (CUFILE, HIPFILE, MUFILE, MCFILE)}
 

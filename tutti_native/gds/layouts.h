@@ -74,3 +74,11 @@ struct gds_statistics {
 	uint32_t gpu_count;
 	struct gds_gpu_statistics gpus[16];
 };
+
+/* From cuFile 1.19, whose level 1 also counts the vector calls. */
+struct gds_vector_statistics {
+	uint64_t reads_ok, reads_failed, writes_ok, writes_failed, registrations[8];
+	uint64_t bytes_read, bytes_written, rest_of_level_2[128];
+	uint32_t gpu_count;
+	struct gds_gpu_statistics gpus[16];
+};

@@ -1,5 +1,6 @@
 """One vendor's GDS library, loaded into this process, under neutral names."""
 
+import re
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ from tutti_native.resource import Resource
 POSIX_FD = 1
 NVME_BIT, NVME_P2PDMA_BIT = 4, 11
 COMPATIBILITY_BIT = 1
+P2PDMA_FLAG, C2C_FLAG = 1 << 0, 1 << 3
+_SHADOW_BUFFER = 1 << 20
 _DEFAULT_BATCH = 128
 # A later release may fill in a larger structure than we know.
 _ROOM = 1 << 16
@@ -85,8 +88,9 @@ class GdsLibrary:
 
     def _version(self) -> Version:
         count = self.flavour.version_numbers
-        if not count or not self.exports("GetVersion"):
-            return ()
+        if not count or not self.exports("GetVersion"):  # cuFile gained it after 1.7
+            named = re.search(r"\.so\.(\d+)\.(\d+)", str(self.path))
+            return (int(named[1]), int(named[2])) if count and named else ()
         numbers = ffi.new("int[]", count)
         self.function("GetVersion", ("E", ", ".join(["int *"] * count)))
         self.call("GetVersion", *(numbers + index for index in range(count)))
@@ -135,10 +139,23 @@ class Driver(Resource):
             raise
         return Properties(
             bool(found.status >> NVME_BIT & 1),
-            bool(found.status >> NVME_P2PDMA_BIT & 1),
+            bool(found.status >> NVME_P2PDMA_BIT & 1) or self._has_p2p_flag(),
             bool(found.control >> COMPATIBILITY_BIT & 1),
             found.batch_size,
         )
+
+    def _has_p2p_flag(self) -> bool:
+        """From cuFile 1.16 this replaces the status bit."""
+        flags = ffi.new("int *")
+        with suppress(SetupError, results.GdsError):
+            self.library.call("DriverGetP2PFlags", NVME_BIT, flags)
+        return bool(flags[0] & (P2PDMA_FLAG | C2C_FLAG))
+
+    @property
+    def largest_batch_entry(self) -> int | None:
+        """In bytes, where the library has a limit."""
+        is_old = self.library.version < self.library.flavour.small_batches_before
+        return _SHADOW_BUFFER if is_old else None
 
     @property
     def largest_batch(self) -> int:
@@ -229,6 +246,7 @@ class File(Resource):
         descriptor.type, descriptor.handle.fd = POSIX_FD, fd
         driver.library.call("HandleRegister", handle, descriptor)
         self._driver, self._handle = driver, handle[0]
+        self._descriptor = descriptor  # muFile's handle points into it
         driver.own(self)
 
     @property

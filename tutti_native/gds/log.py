@@ -2,11 +2,18 @@
 
 import atexit
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 VARIABLE = "CUFILE_LOGFILE_PATH"
+# What releases 1.7 to 1.20 say, at the level DEBUG, of a plain or stream call and of a batch.
+_BOUNCE = re.compile(r"posix path taken|cufile_posix_(read|write)\b|usePosix: true")
+
+
+def tells_of_a_bounce(text: str) -> bool:
+    return bool(_BOUNCE.search(text))
 
 
 class Log:

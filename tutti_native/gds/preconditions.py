@@ -1,6 +1,5 @@
 """What the direct path needs of a host, read from its /proc, /sys and /run."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tutti_native.gds import gpu_drivers, volumes
+from tutti_native.gds import gpu_drivers, settings, volumes
 from tutti_native.gds.flavours import ALIGNMENT, FLAVOURS
 from tutti_native.gds.precondition import Precondition as Precondition
 from tutti_native.gds.precondition import read
@@ -24,6 +23,7 @@ _REMOTE = {
     "beegfs": "beegfs",
 }
 _P2PDMA_KERNEL = (6, 2)
+_NVME_P2PDMA = "block.nvme.use_pci_p2pdma"
 
 
 class Mount(NamedTuple):
@@ -87,8 +87,11 @@ class Survey:
             cure = "boot a kernel with CONFIG_PCI_P2PDMA=y"
             return Precondition("P2PDMA", False, "the kernel was built without it", cure)
         if self.profile == "cuda" and not self._wants_p2pdma():
-            cure = "set properties.use_pci_p2pdma in cufile.json"
+            cure = f"set properties.use_pci_p2pdma in cufile.json, and from 1.16 {_NVME_P2PDMA}"
             return Precondition("P2PDMA", False, "cuFile is not set to use it", cure)
+        if self._in_file(_NVME_P2PDMA) is False and not os.environ.get("CUFILE_USE_PCIP2PDMA"):
+            cure = f"set {_NVME_P2PDMA} in cufile.json"
+            return Precondition("P2PDMA", False, "cuFile is not set to use it for NVMe", cure)
         lack = gpu_drivers.static_bar1(self.root) if self.profile == "cuda" else None
         return lack or Precondition("P2PDMA", True, "the kernel has it")
 
@@ -102,17 +105,13 @@ class Survey:
         return Precondition("amdgpu", met, text, "install amdgpu-dkms 30.20.1 or later")
 
     def _setting(self, variable: str, key: str) -> bool:
-        """The environment overrides cuFile's file, which may hold comments."""
+        """The environment overrides cuFile's file."""
         if value := os.environ.get(f"{FLAVOURS[self.profile].variables}_{variable}"):
             return value.lower() == "true"
-        path = os.environ.get("CUFILE_ENV_PATH_JSON") or "etc/cufile.json"
-        text = self._read(path) if self.profile == "cuda" else None
-        comment = r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/'
-        plain = re.sub(comment, lambda match: match[1] or "", text or "", flags=re.DOTALL)
-        try:
-            return json.loads(plain)["properties"][key] is True
-        except (ValueError, LookupError, TypeError):
-            return False
+        return self._in_file(f"properties.{key}") is True
+
+    def _in_file(self, key: str) -> object:
+        return settings.value(settings.load(self.root), key) if self.profile == "cuda" else None
 
     def _settings(self) -> Iterator[Precondition]:
         if self._setting("FORCE_COMPAT_MODE", "force_compat_mode"):

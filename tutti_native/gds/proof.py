@@ -1,25 +1,22 @@
-"""Which path a read takes. Right data and a success code say nothing about that."""
+"""Which path a transfer takes. Right data and a success code say nothing about that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 from pathlib import Path
 
+from tutti_native.gds import settings
 from tutti_native.gds.files import Scratch
-from tutti_native.gds.flavours import FLAVOURS, HIPFILE, Flavour
+from tutti_native.gds.flavours import CUFILE, FLAVOURS, HIPFILE, Flavour
+from tutti_native.gds.kinds import Kind
+from tutti_native.gds.kinds import Verdict as Verdict
 from tutti_native.gds.preconditions import Precondition, Survey
-from tutti_native.gds.probe import Observation, Subject, observe
+from tutti_native.gds.probe import Observation, Subject, observe_each
 from tutti_native.gds.verify import fresh_data
 
 # Above any size under which a library prefers the POSIX path, and within muFile's limit.
-_READ_BYTES = 8 << 20
+_MIB = 8
 AS_SET, FORCED, STRICT = "as configured", "compatibility forced", "compatibility forbidden"
-
-
-class Verdict(Enum):
-    DIRECT = "direct"
-    BOUNCED = "bounced"
-    UNPROVEN = "unproven"
+Judgement = tuple[Verdict, str]
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,12 @@ class Proof:
     missing: tuple[Precondition, ...] = ()
 
     @property
+    def is_direct(self) -> bool:
+        return self.verdict is Verdict.DIRECT
+
+    @property
     def read_works(self) -> bool:
+        """Or the write, if it is the proof of one."""
         return not self.runs[AS_SET].error
 
     def __str__(self) -> str:
@@ -43,39 +45,87 @@ class Proof:
         return text
 
 
+def summary(proofs: Mapping[Kind, Proof]) -> str:
+    """The worst verdict, with the kinds that have it, unless all agree."""
+    by_verdict = {
+        verdict: kinds
+        for verdict in (Verdict.BOUNCED, Verdict.UNPROVEN, Verdict.DIRECT)
+        if (kinds := [kind for kind, proof in proofs.items() if proof.verdict is verdict])
+    }
+    text = str(proofs[next(iter(by_verdict.values()))[0]])
+    if len(by_verdict) == 1:
+        return text + f" This holds for {len(proofs)} kinds of transfer." * (len(proofs) > 1)
+    lists = (
+        f"{x.value.capitalize()}: {', '.join(map(str, its))}." for x, its in by_verdict.items()
+    )
+    return " ".join([text, *lists])
+
+
 def prove(folder: Path, profile: str, index: int = 0, library: str = "", skew: int = 0) -> Proof:
     """The path of an aligned read from a file in `folder` into a registered buffer."""
+    return prove_each([Kind()], folder, profile, index, library, skew)[Kind()]
+
+
+def prove_each(
+    kinds: Sequence[Kind],
+    folder: Path,
+    profile: str,
+    index: int = 0,
+    library: str = "",
+    skew: int = 0,
+) -> dict[Kind, Proof]:
+    """Kinds that the library has no call for are left out."""
     flavour = FLAVOURS[library or profile]
-    with Scratch(folder, _READ_BYTES) as scratch:
-        subject = Subject(str(scratch.file(fresh_data(_READ_BYTES))), profile, index, library, skew)
-        runs = {AS_SET: observe(subject)}
-        if not runs[AS_SET].error and flavour.variables:
-            # Where a refusal is the only sign of a bounce, the control must draw one.
-            has_counters = runs[AS_SET].counts is not None
-            runs[FORCED] = observe(subject, flavour.compatibility(allow=has_counters, force=True))
-            forbidden = {f"{flavour.variables}_ALLOW_COMPAT_MODE": "false"}
-            runs[STRICT] = observe(subject, forbidden)
-    proof = Proof(*judge(flavour, runs), runs)
-    if proof.verdict is Verdict.DIRECT:
-        return proof
-    found = [*Survey(flavour.profile).all(folder), *_seen_by_library(flavour, runs[AS_SET], skew)]
-    return replace(proof, missing=tuple(each for each in found if not each.met))
+    with Scratch(folder, 2 * _MIB << 20) as scratch:
+        path = scratch.file(fresh_data(_MIB << 20))
+        subject = Subject(str(path), profile, index, library, skew, kinds=tuple(kinds))
+        runs = _observe_each_way(flavour, subject, scratch.path / "cufile.json")
+    survey, proofs = Survey(flavour.profile).all(folder), {}
+    for kind in (each for each, seen in runs[AS_SET].items() if seen.applies):
+        own = {name: run[kind] for name, run in runs.items() if kind in run}
+        proofs[kind] = proof = Proof(*judge(flavour, own, kind), own)
+        if proof.verdict is not Verdict.DIRECT:
+            found = [*survey, *_seen_by_library(flavour, own[AS_SET], skew)]
+            proofs[kind] = replace(proof, missing=tuple(each for each in found if not each.met))
+    return proofs
 
 
-def judge(flavour: Flavour, runs: Mapping[str, Observation]) -> tuple[Verdict, str]:
-    seen = runs[AS_SET]
+def _observe_each_way(
+    flavour: Flavour, subject: Subject, file: Path
+) -> dict[str, dict[Kind, Observation]]:
+    runs = {AS_SET: observe_each(subject)}
+    working = {kind: seen for kind, seen in runs[AS_SET].items() if not seen.error}
+    if not working or not flavour.variables:
+        return runs
+    # Where a refusal is the only sign of a bounce, the control must draw one.
+    has_witness = flavour is CUFILE or all(seen.counts is not None for seen in working.values())
+    for name, allow, force in ((FORCED, has_witness, True), (STRICT, False, False)):
+        environment = flavour.compatibility(allow=allow, force=force)
+        if flavour is CUFILE:
+            environment |= settings.changed(file, allow_compat_mode=allow, force_compat_mode=force)
+        runs[name] = observe_each(replace(subject, kinds=tuple(working)), environment)
+    return runs
+
+
+def judge(flavour: Flavour, runs: Mapping[str, Observation], kind: Kind | None = None) -> Judgement:
+    seen, kind = runs[AS_SET], kind or Kind()
     if seen.error:
-        return Verdict.UNPROVEN, f"no read succeeded: {seen.error.rstrip('.')}"
-    if seen.counts is not None:
+        verb = "write" if kind.writes else "read"
+        return Verdict.UNPROVEN, f"no {verb} succeeded: {seen.error.rstrip('.')}"
+    if kind.call == "stream" and seen.version < flavour.streams_bounce_before:
+        return Verdict.BOUNCED, f"{seen.library} bounces every call on a stream"
+    if seen.counts and seen.counts.verdict:
         return _by_counters(seen, runs[FORCED], runs[STRICT])
-    if flavour is HIPFILE:
-        return _by_refusal(runs[FORCED], runs[STRICT])
-    return Verdict.UNPROVEN, f"{seen.library} has no counters that tell the paths apart"
+    why = seen.blind or f"{seen.library} counted nothing for that GPU"
+    if flavour is CUFILE:
+        verdict, text = _by_log(seen, runs[FORCED], runs[STRICT])
+        return verdict, f"{why}, and {text}"
+    if flavour is HIPFILE and seen.counts is None:
+        return _by_refusal(runs[FORCED], runs[STRICT], kind)
+    return Verdict.UNPROVEN, why
 
 
-def _by_counters(
-    seen: Observation, forced: Observation, strict: Observation
-) -> tuple[Verdict, str]:
+def _by_counters(seen: Observation, forced: Observation, strict: Observation) -> Judgement:
     counts, control = seen.counts, forced.counts
     assert counts is not None
     text = f"{seen.library} counted {counts}"
@@ -84,22 +134,44 @@ def _by_counters(
         return Verdict.UNPROVEN, f"{text}, but the control, with {FORCED}, gave: {gave}"
     if counts.posix:
         return Verdict.BOUNCED, text
-    if not counts.p2p + counts.nvfs:
-        return Verdict.UNPROVEN, text
+    if seen.logged_bounce:
+        return Verdict.BOUNCED, f"{text}, but its log shows the POSIX path"
+    if counts.routed:
+        return Verdict.UNPROVEN, f"{text}, and a dynamic route may lead through host memory"
     if strict.error:
         return Verdict.UNPROVEN, f"{text}, but with {STRICT}, {strict.error}"
     return Verdict.DIRECT, f"{text}; with {FORCED}, {control}"
 
 
-def _by_refusal(forced: Observation, strict: Observation) -> tuple[Verdict, str]:
-    """Sound only for hipFile, whose synchronous reads never bounce when that is forbidden."""
+def _by_log(seen: Observation, forced: Observation, strict: Observation) -> Judgement:
+    """cuFile has settings that bounce even where that is forbidden, so success is not enough."""
+    refusal = f"with {STRICT}, {strict.error}"
+    if seen.logged_bounce:
+        return Verdict.BOUNCED, "its log shows the POSIX path" + f"; {refusal}" * strict.refused
+    if strict.error:
+        return Verdict.BOUNCED if strict.refused else Verdict.UNPROVEN, refusal
+    if forced.error or not forced.logged_bounce:
+        gave = forced.error or "no sign of a bounce in the log"
+        return Verdict.UNPROVEN, f"the control, with {FORCED}, gave: {gave}"
+    if strict.may_bounce is not False:
+        return Verdict.UNPROVEN, "it ignored the setting that forbids compatibility mode"
+    text, mib = f"it works with {STRICT}, and logs a bounce only with {FORCED}", seen.nvidia_fs_mib
+    if mib is None:
+        return Verdict.DIRECT, text
+    verdict = Verdict.DIRECT if mib >= _MIB - 1 else Verdict.UNPROVEN  # it counts whole MiB
+    return verdict, f"{text}; nvidia-fs counted {mib} of its {_MIB} MiB"
+
+
+def _by_refusal(forced: Observation, strict: Observation, kind: Kind) -> Judgement:
+    """Sound only for hipFile, which never bounces when that is forbidden."""
     if not forced.refused:
-        gave = forced.error or "a successful read"
+        gave = forced.error or "a successful transfer"
         return Verdict.UNPROVEN, f"the control, with both paths forbidden, gave: {gave}"
     if strict.error:
         verdict = Verdict.BOUNCED if strict.refused else Verdict.UNPROVEN
         return verdict, f"with {STRICT}, {strict.error}"
-    return Verdict.DIRECT, f"{strict.library} read it with {STRICT}, and refused the control"
+    did = "wrote" if kind.writes else "read"
+    return Verdict.DIRECT, f"{strict.library} {did} it with {STRICT}, and refused the control"
 
 
 def _seen_by_library(flavour: Flavour, seen: Observation, skew: int) -> list[Precondition]:
@@ -110,5 +182,5 @@ def _seen_by_library(flavour: Flavour, seen: Observation, skew: int) -> list[Pre
         found.append(Precondition("NVMe support", False, text, cure))
     if skew or (seen.counts and seen.counts.unaligned):
         cure = "keep the offset, size and address multiples of 4 KiB"
-        found.append(Precondition("alignment", False, "the read was unaligned", cure))
+        found.append(Precondition("alignment", False, "the transfer was unaligned", cure))
     return found

@@ -166,13 +166,17 @@ class FileStream(Resource):
 
     def __init__(self, driver: Driver, stream: Stream) -> None:
         driver.library.require("streams")
-        driver.library.call("StreamRegister", stream.handle, 0)
+        driver.library.call("StreamRegister", stream.handle, driver.library.flavour.stream_flags)
         self._driver, self._stream = driver, stream
         # The library reads and writes each transfer's four numbers when the stream reaches it.
         self._pending: list[tuple[Transfer, Any]] = []
         driver.own(self)
 
     def submit(self, transfers: Sequence[Transfer]) -> None:
+        library = self._driver.library
+        unit = library.flavour.stream_alignment
+        if any((x.buffer.address | x.buffer.size | x.offset) % unit for x in transfers):
+            raise ValueError(f"on a stream, {library} takes only multiples of {unit} bytes")
         for transfer in transfers:
             base, skip = self._driver.base_of(transfer.buffer)
             cells = ffi.new("int64_t[]", [transfer.buffer.size, transfer.offset, skip, _UNSET])
@@ -181,7 +185,7 @@ class FileStream(Resource):
             transfer.moved = transfer.error = None
             self._pending.append((transfer, cells))
             file, stream = transfer.file.handle, self._stream.handle
-            self._driver.library.call(call, file, base, *pointers, stream)
+            library.call(call, file, base, *pointers, stream)
 
     def wait(self, timeout: float = WAIT_SECONDS) -> None:
         """Wait until every transfer has its outcome."""

@@ -94,7 +94,7 @@ def result_error(
     flavour: Flavour, version: Version, what: str, result: int, number: int | None
 ) -> GdsError:
     """The meaning of a negative count. `number` is errno; a queued transfer has none."""
-    if number is not None and result == -1:
+    if number is not None and result == -1 and flavour.sets_errno:
         return errno_error(what, number)
     if -result >= FIRST_CODE or not flavour.last_code:
         return code_error(flavour, what, -result)

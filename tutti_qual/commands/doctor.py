@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--tgt", action="append", default=[], metavar="BDF", help="only this drive; repeatable")
     add("--module-dir", type=Path, metavar="DIR", help="prebuilt .ko files that a run would load")
-    add("--gds-dir", type=Path, metavar="DIR", help="examine this folder's mount for GDS")
+    add("--gds-dir", type=Path, action="append", metavar="DIR", help="examine its mount for GDS")
     add("--inventory", type=Path, metavar="FILE", help="take drives and module from an entry")
     add("--host", metavar="NAME", help="that entry; by default, the one named like this machine")
     add("--strict", action="store_true", help="also exit 1 on a warning or an unknown")
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     targets = tuple(Target(Bdf.parse(text)) for text in args.tgt)
     host = _entry(args)
-    host = replace(host, targets=targets or host.targets, gds_dir=args.gds_dir or host.gds_dir)
+    host = replace(host, targets=targets or host.targets).with_gds_dirs(args.gds_dir or ())
     findings = examine(Scope(host, _kernel_ioq_cap()))
     print(json.dumps(as_data(findings), indent=2) if args.json else as_text(findings))
     statuses = {finding.status for _, finding in findings}

@@ -62,9 +62,8 @@ def sites_for(given: argparse.Namespace) -> list[Site]:
                 targets=_targets(host, addresses),
                 gpus=_gpus(host, given),
                 via=_via(host, given),
-                gds_dir=_absolute(given.gds_dir) or host.gds_dir,
                 waivers={**host.waivers, **waivers},
-            ),
+            ).with_gds_dirs(folder.absolute() for folder in given.gds_dir or ()),
         )
         for host in hosts
     ]
@@ -110,11 +109,11 @@ def reached_by(site: Site, given: argparse.Namespace) -> list[str]:
         "inventory": given.inventory,
         "ssh-config": given.ssh_config,
         "module-dir": given.module_dir,
-        "gds-dir": given.gds_dir,
         "waivers": given.waivers,
         "report-dir": given.report_dir,
     }
     words = [f"--{option}={path}" for option, path in paths.items() if path]
+    words += [f"--gds-dir={folder}" for folder in given.gds_dir or ()]
     words += [f"--host={site.host.name}"] if given.inventory else ["--vm"] * given.vm
     words += [f"--via={name}" for name in site.host.via if given.via]
     words += [f"--vm-kernel={given.vm_kernel}"] * bool(given.vm_kernel and site.host.vm)

@@ -30,3 +30,13 @@ class Bench:
 @pytest.fixture
 def bench(gds, gds_scratch, accel):
     return Bench(accel, gds, gds_scratch)
+
+
+@pytest.fixture
+def lacks_streams(gds):
+    return "" if gds.library.has("streams") else f"{gds.library} has no usable streams"
+
+
+@pytest.fixture
+def lacks_known_codes(gds):
+    return "" if gds.library.flavour.last_code else f"the codes of {gds.library} are not known"

@@ -3,28 +3,51 @@
 import pytest
 
 from tutti_native.errors import DATA_CORRUPTION, HOST_SETUP
+from tutti_native.gds.kinds import KINDS
 from tutti_native.gds.probe import Subject, observe
-from tutti_native.gds.proof import Verdict
+from tutti_native.gds.proof import Verdict, summary
 from tutti_native.gds.verify import WrongDataError, fresh_data
 
 pytestmark = [pytest.mark.gpu, pytest.mark.claim("gds-path")]
+
+
+@pytest.fixture
+def require_direct(gds_proof, gds_host, gpu_index, site, record):
+    """Judges the given kinds of transfer, in every folder."""
+
+    def require(kinds):
+        proofs, texts = [], []
+        for folder in gds_host.folders:
+            own = {k: x for k, x in gds_host.proofs(gpu_index, folder).items() if k in kinds}
+            proofs += own.values()
+            if any(each.verdict is not Verdict.DIRECT for each in own.values()):
+                texts.append(f"GDS on GPU {gpu_index} in {folder} is {summary(own)}")
+        text = "\n".join(texts)
+        if any(seen.category == DATA_CORRUPTION for x in proofs for seen in x.runs.values()):
+            raise WrongDataError(f"{text} A transfer gave wrong bytes: see the attachments.")
+        if errors := [each.evidence for each in proofs if not each.read_works]:
+            pytest.fail(text + f" Also, {errors[0]}." * (errors[0] not in text), pytrace=False)
+        if text and not site.host.gds_accept_compat:
+            pytest.fail(f"{text} `gds_accept_compat: true` accepts this.", pytrace=False)
+        if text:
+            record.note(f"{text} The inventory accepts this.")
+
+    return require
 
 
 # The fallback is silent: github.com/NVIDIA/cudf/issues/13651,
 # github.com/LMCache/LMCache/issues/795, github.com/NVIDIA/gds-nvidia-fs/issues/31 and
 # github.com/ROCm/rocm-aic/pull/123.
 @pytest.mark.category(HOST_SETUP)
-@pytest.mark.timeout(600)
-def test_reads_take_the_direct_path(gds_proof, gpu_index, site, record):
-    summary = f"GDS on GPU {gpu_index} in {site.host.gds_dir} is {gds_proof}"
-    if any(seen.category == DATA_CORRUPTION for seen in gds_proof.runs.values()):
-        raise WrongDataError(f"{summary} A read gave wrong bytes: see the attachments.")
-    if not gds_proof.read_works:
-        pytest.fail(summary, pytrace=False)
-    if gds_proof.verdict is not Verdict.DIRECT:
-        if not site.host.gds_accept_compat:
-            pytest.fail(f"{summary} `gds_accept_compat: true` accepts this.", pytrace=False)
-        record.note(f"{summary} The inventory accepts this.")
+@pytest.mark.timeout(1800)
+def test_reads_take_the_direct_path(require_direct):
+    require_direct(KINDS[:1])
+
+
+@pytest.mark.category(HOST_SETUP)
+@pytest.mark.timeout(1800)
+def test_every_other_kind_of_transfer_is_direct(require_direct):
+    require_direct(KINDS[1:])
 
 
 # With statistics on, as here, cuFile has crashed at exit: github.com/rapidsai/kvikio/issues/497.

@@ -45,6 +45,18 @@ def run_queued(request, bench, gds, accel):
     return run
 
 
+@pytest.fixture
+def lacks_such_transfers(request, gds):
+    given, library = request.node.callspec.params, gds.library
+    feature, size = given["run_queued"], given.get("size", 4 * KIB)
+    if not library.has(feature):
+        return f"{library} has no usable {feature}"
+    if feature == "batches" and size > (gds.largest_batch_entry or size):
+        return f"{library} takes at most {gds.largest_batch_entry} bytes in an entry of a batch"
+    if feature == "streams" and size % library.flavour.stream_alignment:
+        return f"{library} takes only aligned transfers on a stream"
+
+
 def mirrored(file, buffer, size, is_write=False):
     """Piece n of the buffer belongs to the n-th last of the file, so mixed-up offsets show."""
     starts = range(0, buffer.size, size)
@@ -56,6 +68,7 @@ def reverse(data, size):
 
 
 @pytest.mark.parametrize(("depth", "size"), SWEEP)
+@pytest.mark.needs("such_transfers")
 def test_every_read_completes_whole(bench, run_queued, depth, size):
     (file, data), landing = bench.file_of(depth * size), bench.landing(depth * size)
     transfers = mirrored(file, landing.buffer, size)
@@ -66,6 +79,7 @@ def test_every_read_completes_whole(bench, run_queued, depth, size):
 
 
 @pytest.mark.parametrize(("depth", "size"), [(1, 5000), (128, 4 * KIB), (16, MIB)])
+@pytest.mark.needs("such_transfers")
 def test_every_write_completes_whole(bench, run_queued, depth, size):
     data, source = fresh_data(depth * size), bench.landing(depth * size)
     source.buffer.write(data)
@@ -77,6 +91,7 @@ def test_every_write_completes_whole(bench, run_queued, depth, size):
     require_same(path.read_bytes(), reverse(data, size), "the written file")
 
 
+@pytest.mark.needs("such_transfers")
 def test_reads_reach_an_unregistered_buffer(bench, run_queued):
     (file, data), landing = bench.file_of(MIB), bench.landing(MIB, registered=False)
     transfers = mirrored(file, landing.buffer, 64 * KIB)
@@ -86,6 +101,7 @@ def test_reads_reach_an_unregistered_buffer(bench, run_queued):
     landing.check(reverse(data, 64 * KIB))
 
 
+@pytest.mark.needs("such_transfers")
 def test_a_read_across_the_end_reports_its_own_short_count(bench, run_queued):
     (file, data), landing = bench.file_of(12288), bench.landing(16384)
     whole, short = (Transfer(file, landing.buffer.part(at, 8192), at) for at in (0, 8192))

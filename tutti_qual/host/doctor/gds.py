@@ -11,22 +11,25 @@ _NODES = {"cuda": "dev/nvidiactl", "hip": "dev/kfd"}
 
 
 def preconditions(scope: Scope) -> Iterator[Finding]:
-    folder = scope.host.gds_dir
-    if folder and not os.path.isdir(folder):
+    named = scope.host.gds_dirs
+    folders = [folder for folder in named if os.path.isdir(folder)]
+    for folder in (each for each in named if each not in folders):
+        subject = f"folder {folder}" if named[1:] else "folder"
         yield problem(
-            f"{folder} is no folder", "make it, or correct --gds-dir or `gds_dir`", "folder"
+            f"{folder} is no folder", "make it, or correct --gds-dir or `gds_dir`", subject
         )
-        folder = None
     present = {gpu.gpu_kind.profile for gpu in scope.fabric.gpus if gpu.gpu_kind}
     # A sandbox may show the driver's node and no PCI function.
     profiles = [
         name for name, node in _NODES.items() if name in present or (scope.machine / node).exists()
     ]
     for profile in profiles:
-        for each in Survey(profile, scope.machine.root).all(folder):
-            yield _finding(
-                each, f"{each.name} ({profile})" if profiles[1:] else each.name, scope.host
-            )
+        survey, told = Survey(profile, scope.machine.root), set()
+        for index, folder in enumerate([*folders] or [None]):
+            for each in (each for each in survey.all(folder) if each not in told):
+                told.add(each)
+                subject = each.name + f" ({profile})" * (len(profiles) > 1)
+                yield _finding(each, subject + f" of {folder}" * (index > 0), scope.host)
 
 
 def _finding(found: Precondition, subject: str, host: Host) -> Finding:

@@ -1,0 +1,76 @@
+"""What the GDS tests put into a report: logs, verdicts, and figures with their paths."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import allure
+
+from tutti_native.errors import SetupError
+from tutti_native.gds.kinds import Kind
+from tutti_native.gds.library import GdsLibrary
+from tutti_native.gds.proof import Proof, summary
+from tutti_native.gds.sweep import Row, as_csv
+from tutti_qual.host.gds import GdsHost
+from tutti_qual.host.kernel_log import KernelLog
+from tutti_qual.recorder import Recorder
+from tutti_qual.reports.charts import Bar, bar_chart
+from tutti_qual.reports.model import Measurement
+
+
+def _attach(text: str, name: str) -> None:
+    if text.strip():
+        allure.attach(text[-100_000:], name, allure.attachment_type.TEXT)
+
+
+@contextmanager
+def attaching_kernel_log() -> Iterator[None]:
+    """A driver that cannot pin memory says why only there. Reading it may take root."""
+    with ExitStack() as stack:
+        with suppress(SetupError):
+            log = stack.enter_context(KernelLog())
+            stack.callback(lambda: _attach(log.text(), "kernel log"))
+        yield
+
+
+@contextmanager
+def reporting_library(record: Recorder, gpu: int, library: GdsLibrary) -> Iterator[None]:
+    record.describe(f"gpu {gpu} gds library", f"{library} ({library.path})")
+    if library.emulated:
+        record.emulated()
+    try:
+        yield
+    finally:
+        _attach(library.log.news() if library.log else "", f"{library} log")
+
+
+def report_proofs(record: Recorder, host: GdsHost, gpu: int) -> dict[Path, Mapping[Kind, Proof]]:
+    """Prove the GPU's paths in each folder. They go into the report, whatever they are."""
+    with attaching_kernel_log():
+        found = {folder: host.proofs(gpu, folder) for folder in host.folders}
+    for folder, proofs in found.items():
+        where = f" in {folder}" * (len(found) > 1)
+        record.describe(f"gpu {gpu} gds path{where}", summary(proofs))
+        verdicts = (f"{kind}: {x.verdict.value}: {x.evidence}" for kind, x in proofs.items())
+        _attach("\n".join(verdicts), f"each kind of transfer{where}")
+        for name, seen in proofs[Kind()].runs.items():
+            runs = ((kind, x.runs[name]) for kind, x in proofs.items() if name in x.runs)
+            parts = (f"== {kind}: {x.error or 'verified'}\n{x.log[-8000:]}" for kind, x in runs)
+            _attach("\n".join(parts), name + where)
+            if seen.emulated:
+                record.emulated()
+    return found
+
+
+def report_rows(
+    record: Recorder, gpu: int, rows: Sequence[Row], verdict: str, emulated: bool
+) -> None:
+    bars = []
+    for row in rows:
+        name = f"gpu{gpu}.gds.{row.name}"
+        record.measure(name, row.mib_per_s, "MiB/s", row.spread)
+        shown = Measurement(name, row.mib_per_s, "MiB/s", None, "", row.spread, emulated)
+        caveat = f" ({verdict})" if row.path == "direct" and verdict != "direct" else ""
+        bars.append(Bar(row.name + caveat, shown))
+    allure.attach(as_csv(rows, verdict, emulated), "gds.csv", allure.attachment_type.CSV)
+    allure.attach(bar_chart(bars), "direct against staged", allure.attachment_type.SVG)

@@ -1,0 +1,32 @@
+"""The kinds of transfer. A library chooses the path anew for each, so each needs its own proof."""
+
+from enum import Enum
+from typing import NamedTuple
+
+# The ways to call a library, with the feature that each needs.
+CALL_FEATURES = {"plain": "", "batch": "batches", "stream": "streams"}
+
+
+class Verdict(Enum):
+    DIRECT = "direct"
+    BOUNCED = "bounced"
+    MIXED = "mixed"  # of a measured run: some of its bytes took each path
+    UNPROVEN = "unproven"
+
+
+class Kind(NamedTuple):
+    call: str = "plain"
+    writes: bool = False
+    registered: bool = True
+
+    def __str__(self) -> str:
+        verb = "write" if self.writes else "read"
+        return f"{'' if self.registered else 'unregistered '}{self.call} {verb}"
+
+
+KINDS = tuple(
+    Kind(call, writes, registered)
+    for call in CALL_FEATURES
+    for registered in (True, False)
+    for writes in (False, True)
+)
