@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from tutti_qual.reports.text import printable
 from tutti_qual.reports.waivers import lapsed
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
+Changes = dict[Key, list[Measurement] | None]  # tests, each with its figures if those are new
 _NOT_REACHED = "the run ended before this test"
 _IDENTITY = re.compile(
     rf"machine|kernel|module|{GPU_FACT}( driver)?|(?P<drive>\S+) (serial|firmware)"
@@ -37,14 +39,17 @@ class HostRun:
         planned: Sequence[Planned],
         allure: AllureResults,
         before_writing: Callable[[], None],
+        log: Callable[[HostRecord, Changes], None] = lambda record, changes: None,
     ) -> None:
         self.record = record
         self.evidence = Evidence()
         self._allure = allure
         self._before_writing = before_writing
+        self._log = log
+        self._changed: dict[Key, None] = {}  # since the last flush
         self._earlier = dict(record.results)  # what earlier runs into this folder left
         self._written: set[Key] = set()
-        self._measured: set[Key] = set()
+        self._measured: dict[Key, list[Measurement]] = {}
         self._old_facts = dict(record.environment)
         for test in planned:
             self._keep(Result(**vars(test), outcome="not_run", reason=_NOT_REACHED))
@@ -52,6 +57,7 @@ class HostRun:
         for key in self._earlier.keys() - self._waiting:
             if overdue := lapsed(record.waivers, self._earlier[key]):
                 self._waiting.add(self._keep(overdue).key)
+        self._changed.clear()  # the run stores a host whole before any change to it
 
     @property
     def verdict(self) -> str:
@@ -70,6 +76,9 @@ class HostRun:
     ) -> None:
         """Record a result, in place of any earlier one for the same test and target."""
         self._before_writing()
+        now = round(time.time(), 3)
+        if not result.ended:
+            result = replace(result, started=round(now - result.duration, 3), ended=now)
         kept = self._keep(result)
         self._waiting.discard(kept.key)
         if result.outcome in RAN and kept is self._earlier.get(kept.key):
@@ -77,6 +86,13 @@ class HostRun:
         if kept.outcome in RAN and kept is not self._earlier.get(kept.key):
             self._forget_figures(kept.key)
         self._write(kept, allure_files, attachments)
+        self.flush()
+
+    def flush(self) -> None:
+        """Store what has changed, so that a killed run does not lose it."""
+        self._before_writing()
+        self._log(self.record, {key: self._measured.get(key) for key in self._changed})
+        self._changed.clear()
 
     def write_archives(self, folder: Path) -> None:
         """One for each drive that failed in this run. Any other keeps what it has."""
@@ -104,16 +120,18 @@ class HostRun:
     def forget(self, key: Key) -> None:
         """Drop an earlier run's result that no longer stands for anything."""
         del self.record.results[key]
+        self._changed[key] = None
         self._allure.remove(key)
 
     def _forget_figures(self, key: Key) -> None:
         if key in self._earlier and key not in self._measured:
             figures = self.record.measurements
             figures[:] = [each for each in figures if (each.test, each.target) != key]
-        self._measured.add(key)
+        self._measured.setdefault(key, [])
 
     def measure(self, measurement: Measurement) -> None:
-        self._forget_figures((measurement.test, measurement.target))
+        key = printable(measurement.test), measurement.target and printable(measurement.target)
+        self._forget_figures(key)
         if not math.isfinite(measurement.value):
             self.note(f"{measurement.name} came out as {measurement.value} and is not recorded")
             return
@@ -130,6 +148,7 @@ class HostRun:
                 _finite(measurement.limit_max),
             )
         )
+        self._measured[key].append(self.record.measurements[-1])
 
     def describe(self, facts: Mapping[str, str]) -> None:
         for key, value in facts.items():
@@ -155,6 +174,7 @@ class HostRun:
             claims = claims_about(scope).intersection(result.claims) if scope else result.claims
             if stale and claims and drive in (None, result.target):
                 self.record.results[key] = replace(result, claims=())
+                self._changed[key] = None
                 if result.is_test:  # the doctor's results come with the tests of the set-up
                     self.record.left_out[key] = result.claims
                 self.note(f"{change}, so earlier results that rest on it support no level")
@@ -174,6 +194,7 @@ class HostRun:
         for key in self._waiting:
             if self.record.results[key].outcome == "not_run":
                 self.record.results[key] = replace(self.record.results[key], reason=reason)
+                self._changed[key] = None
 
     def _keep(self, result: Result) -> Result:
         kept = replace(
@@ -187,6 +208,7 @@ class HostRun:
             detail=printable(result.detail),
         )
         kept = self.record.results[kept.key] = kept.after(self._earlier.get(kept.key))
+        self._changed[kept.key] = None
         return kept
 
 

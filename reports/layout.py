@@ -17,7 +17,8 @@ RUN_FILES = (VERDICT, INDEX, JUNIT, MEASUREMENTS, PORT_WORK_LIST, PORT_SARIF)
 ALLURE_RESULTS = "allure-results"
 REPORT = "report.html"
 HISTORY = "history.json"
-HOST_FILES = (ALLURE_RESULTS, REPORT, HISTORY)
+RESULTS_LOG = "results.jsonl"
+HOST_FILES = (RESULTS_LOG, ALLURE_RESULTS, REPORT, HISTORY)
 
 
 def archive_name(drive: str) -> str:

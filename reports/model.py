@@ -78,6 +78,9 @@ class Result:
     blames: tuple[str, ...] = ()  # the subjects at fault, if a device failed under the test
     rounds: Rounds | None = None
     via: str = ""  # the access by which it reached its target
+    # By the supervisor's clock, in seconds since 1970. 0 where it has not ended, or is not known.
+    started: float = field(default=0.0, compare=False)
+    ended: float = field(default=0.0, compare=False)
 
     def __post_init__(self) -> None:
         # An outcome that no rule counts could hide a failure.

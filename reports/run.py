@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -11,11 +12,21 @@ from tutti_native.errors import QualError
 from tutti_qual.inventory.model import WaiverEntry, waivers_in
 from tutti_qual.reports import layout, twins
 from tutti_qual.reports.allure_results import AllureResults
-from tutti_qual.reports.host import NOTHING, HostRun
+from tutti_qual.reports.host import NOTHING, Changes, HostRun
 from tutti_qual.reports.model import HostRecord, Planned, RunRecord, names_of
-from tutti_qual.reports.verdict import read_verdict, write_verdict
+from tutti_qual.reports.results_log import ResultsLog
+from tutti_qual.reports.verdict import (
+    dump_change,
+    dump_host,
+    dump_settings,
+    read_verdict,
+    write_verdict,
+)
 
 __all__ = ["HostRun", "Run", "rebuild"]
+
+_SMALL_RUN = 2000  # results, which take no time to write
+_REWRITES = 4  # of a larger run's verdict.json, between its start and its end
 
 
 @contextlib.contextmanager
@@ -57,6 +68,10 @@ class Run:
         self._lock = lock
         self._unsaved: list[HostRun] = []
         self._begun: list[HostRun] = []
+        self._writing = ""  # names the latest verdict.json, which the hosts' logs follow
+        self._logs: dict[str, ResultsLog] = {}
+        self._size = self._news = 0  # results in verdict.json, and in the logs
+        self.stored_verdict = "incomplete"
 
     @classmethod
     def open(cls, folder: Path | None) -> "Run":
@@ -101,7 +116,7 @@ class Run:
         record.waivers = {**{k: x for k, x in record.waivers.items() if k in excused}, **waivers}
         reasons = (each.reason for each in waivers_in(waivers.get(twins.TEST_ID, ())))
         record.twin_waiver = "; ".join(reasons)
-        host = HostRun(record, planned, self._allure(name), self._save_new_hosts)
+        host = HostRun(record, planned, self._allure(name), self._save_new_hosts, self._append)
         self._unsaved.append(host)
         self._begun.append(host)
         return host
@@ -109,12 +124,18 @@ class Run:
     def save(self) -> None:
         """Write verdict.json as it stands. Until `finish`, it cannot say `pass`."""
         with writing(self.folder):
-            write_verdict(self.folder, self.record)
-            # A rerun host's old files go only once the verdict has stopped vouching for them.
-            while self._unsaved:
-                host = self._unsaved.pop()
-                host.withdraw_replaced()
-                (self.folder / host.record.name / layout.REPORT).unlink(missing_ok=True)
+            name = "" if self.record.finished else uuid.uuid4().hex
+            write_verdict(self.folder, self.record, name)
+            self._writing, self._logs, self.stored_verdict = name, {}, self.record.verdict
+            self._size, self._news = sum(len(x.results) for x in self.record.hosts.values()), 0
+            for host in self.record.hosts:
+                (self.folder / host / layout.RESULTS_LOG).unlink(missing_ok=True)
+            self._withdraw_replaced()
+
+    def refresh(self) -> None:
+        """Bring verdict.json up to date, if the news is enough to keep each result's cost flat."""
+        if self._news and (self._size <= _SMALL_RUN or self._news * _REWRITES > self._size):
+            self.save()
 
     def finish(self, html: bool) -> str:
         """Write everything and return the verdict. `html` adds each host's Allure report."""
@@ -136,5 +157,25 @@ class Run:
         return AllureResults(self.folder / host / layout.ALLURE_RESULTS, host)
 
     def _save_new_hosts(self) -> None:
-        if self._unsaved:
-            self.save()
+        with writing(self.folder):
+            for host in self._unsaved:
+                self._log(host.record).begin(dump_host(host.record))
+            self._withdraw_replaced()
+
+    def _withdraw_replaced(self) -> None:
+        """A rerun host's old files go only once the verdict has stopped vouching for them."""
+        while self._unsaved:
+            host = self._unsaved.pop()
+            host.withdraw_replaced()
+            (self.folder / host.record.name / layout.REPORT).unlink(missing_ok=True)
+
+    def _log(self, host: HostRecord) -> ResultsLog:
+        if host.name not in self._logs:
+            self._logs[host.name] = ResultsLog(self.folder / host.name, self._writing)
+        return self._logs[host.name]
+
+    def _append(self, host: HostRecord, changes: Changes) -> None:
+        tests = [dump_change(host, key, figures) for key, figures in changes.items()]
+        with writing(self.folder):
+            self._log(host).append(dump_settings(host), tests)
+        self._news += len(tests)

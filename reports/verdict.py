@@ -14,15 +14,17 @@ from tutti_qual.reports.culprit import side_by_side
 from tutti_qual.reports.defects import findings
 from tutti_qual.reports.layout import VERDICT, archive_name, check_host_name
 from tutti_qual.reports.levels import standings
-from tutti_qual.reports.model import Attempt, HostRecord, Measurement, Result, RunRecord
+from tutti_qual.reports.model import Attempt, HostRecord, Key, Measurement, Result, RunRecord
 from tutti_qual.reports.provenance import Hardware, Invocation, Tool, this_tool
+from tutti_qual.reports.results_log import replay
 from tutti_qual.reports.rounds import Rounds
 from tutti_qual.reports.text import printable, write_whole
 
 VERSION = 1
 
 
-def write_verdict(folder: Path, run: RunRecord) -> None:
+def write_verdict(folder: Path, run: RunRecord, log: str = "") -> None:
+    """`log` names this writing, for the lines of the hosts' logs that follow it."""
     document = {
         "version": VERSION,
         "verdict": run.verdict,
@@ -30,19 +32,22 @@ def write_verdict(folder: Path, run: RunRecord) -> None:
         "started": run.started,
         "tool": vars(this_tool()),
         "invocation": run.invocation and asdict(run.invocation),
-        "hosts": {name: _dump_host(host) for name, host in run.hosts.items()},
+        **({"log": log} if log else {}),
     }
-    # No indentation: it would turn off json's C encoder, and this is written throughout a run.
-    write_whole(folder / VERDICT, json.dumps(document, allow_nan=False) + "\n")
+    # A host at a time, to spare memory. Indentation would turn off json's C encoder.
+    hosts = ", ".join(
+        f"{json.dumps(name)}: {json.dumps(dump_host(host), allow_nan=False)}"
+        for name, host in run.hosts.items()
+    )
+    write_whole(folder / VERDICT, f'{json.dumps(document)[:-1]}, "hosts": {{{hosts}}}}}\n')
 
 
-def _dump_host(host: HostRecord) -> dict[str, Any]:
+def dump_host(host: HostRecord) -> dict[str, Any]:
+    """What follows from the host's results, then all that its record holds."""
     found = findings(host.results.values())
     return {
         "verdict": host.verdict,
         "emulated": host.emulated,
-        "cause": host.cause,
-        "started": host.started,
         "counts": host.counts,
         "subjects": host.subjects,
         "levels": {name: vars(each) for name, each in standings(host).items()},
@@ -60,12 +65,25 @@ def _dump_host(host: HostRecord) -> dict[str, Any]:
             {"id": result.id, "target": result.target, "reason": reason}
             for result, reason in found.new
         ],
-        "archives": {drive: f"{host.name}/{archive_name(drive)}" for drive in host.archives},
         "accesses": [vars(sides) for sides in side_by_side(host)],
+        "shortfall": host.shortfall,
+        **dump_settings(host),
+        "left_out": [_dump_left_out(host, key) for key in host.left_out],
+        "tests": [_dump_result(each) for each in host.results.values()],
+        "measurements": [vars(measurement) for measurement in host.measurements],
+    }
+
+
+def dump_settings(host: HostRecord) -> dict[str, Any]:
+    """All that the record holds and that is not about one test. The log carries any key here."""
+    return {
+        "cause": host.cause,
+        "started": host.started,
+        "asked": host.asked,
+        "archives": {drive: f"{host.name}/{archive_name(drive)}" for drive in host.archives},
         "environment": host.environment,
         "notes": host.notes,
         "twin_waiver": host.twin_waiver,
-        "shortfall": host.shortfall,
         "waivers": {
             test: [{**vars(x), "until": x.until and str(x.until)} for x in waivers_in(entry)]
             for test, entry in host.waivers.items()
@@ -76,13 +94,22 @@ def _dump_host(host: HostRecord) -> dict[str, Any]:
         "virtual": host.virtual,
         "hardware": vars(host.hardware),
         "needs_hardware": host.needs_hardware,
-        "left_out": [
-            {"id": test, "target": target, "claims": claims}
-            for (test, target), claims in host.left_out.items()
-        ],
-        "tests": [_dump_result(each) for each in host.results.values()],
-        "measurements": [vars(measurement) for measurement in host.measurements],
     }
+
+
+def dump_change(host: HostRecord, key: Key, figures: list[Measurement] | None) -> dict[str, Any]:
+    """One test for the log. With no `figures` it keeps those that it has."""
+    return {
+        "id": key[0],
+        "target": key[1],
+        "tests": [_dump_result(host.results[key])] if key in host.results else [],
+        "left_out": [_dump_left_out(host, key)] if key in host.left_out else [],
+        **({} if figures is None else {"measurements": [*map(vars, figures)]}),
+    }
+
+
+def _dump_left_out(host: HostRecord, key: Key) -> dict[str, Any]:
+    return {"id": key[0], "target": key[1], "claims": host.left_out[key]}
 
 
 def _dump_result(result: Result) -> dict[str, Any]:
@@ -101,7 +128,10 @@ def read_verdict(place: Path) -> RunRecord:
         document = json.loads(path.read_bytes())
         if document["version"] != VERSION:
             raise ValueError(f"its version is {document['version']!r}, not {VERSION}")
-        hosts = {name: _load_host(name, host) for name, host in document["hosts"].items()}
+        if log := document.get("log"):
+            replay(path.parent, log, document["hosts"])
+        stored = document["hosts"]
+        hosts = {name: _load_host(name, stored.pop(name)) for name in list(stored.keys())}
         finished = bool(document.get("finished", True))
         invocation = document.get("invocation") and _load_invocation(document["invocation"])
         return RunRecord(_number(document.get("started", 0)), finished, hosts, invocation)
@@ -118,6 +148,7 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
     check_host_name(name)
     virtual = bool(host.get("virtual", host.get("emulated")))
     results = [_load_result(test, virtual) for test in host["tests"]]
+    asked = host.get("asked") or [k for k, x in host.get("levels", {}).items() if x.get("asked")]
     hardware = _known(Hardware, host.get("hardware", {}))
     return HostRecord(
         name,
@@ -133,7 +164,7 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
         dict(host.get("inventory", {})),
         [_load_invocation(each) for each in host.get("invocations", [])],
         [printable(word) for word in host.get("reached_by", [])],
-        tuple(name for name in levels() if host.get("levels", {}).get(name, {}).get("asked")),
+        tuple(name for name in levels() if name in asked),
         Hardware() | Hardware(**hardware),
         bool(host.get("needs_hardware")),
         {(x["id"], x["target"]): tuple(x["claims"]) for x in host.get("left_out", [])},
@@ -182,6 +213,8 @@ def _load_result(test: dict[str, Any], virtual: bool) -> Result:
         tuple(map(printable, test.get("blames", ()))),
         Rounds.parse(test["rounds"]) if test.get("rounds") else None,
         _text(test, "via"),
+        started=_number(test.get("started", 0)),
+        ended=_number(test.get("ended", 0)),
     )
 
 

@@ -64,7 +64,7 @@ class Dispatcher:
                 self._calls.get(timeout=0.5)()
             self._cancelled |= bool(self._session.shouldfail or self._session.shouldstop)
             if time.monotonic() - saved > _SAVE_SECONDS:
-                self._run.save()
+                self._run.refresh()
                 saved = time.monotonic()
             if time.monotonic() - reported > _PROGRESS_SECONDS and not self._plain:
                 self._show_progress()
@@ -118,6 +118,7 @@ class Dispatcher:
         del self._active[ledger]
         if cause and not self._cancelled:
             ledger.report.abandon(cause)
+        ledger.report.flush()
         if len(self._run.record.hosts) > 1:
             self._display.say(host_line(self._run.record.hosts[ledger.host.name]))
 

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Generator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,6 @@ import pytest
 from tutti_native.errors import QualError
 from tutti_qual.reports import layout
 from tutti_qual.reports.run import Run
-from tutti_qual.reports.verdict import read_verdict
 from tutti_qual.runner.dispatch import Dispatcher
 from tutti_qual.runner.display import Display
 from tutti_qual.runner.ids import qualified_id
@@ -145,8 +143,7 @@ class Supervisor:
             run.finish(html=hardware and not self._config.option.no_html)
         except QualError as error:
             self._trouble = str(error)
-        with suppress(QualError):  # a pass that could not be written down is none
-            self._passed = run.record.verdict == read_verdict(run.folder).verdict == "pass"
+        self._passed = run.stored_verdict == "pass"  # one that could not be written down is none
         for ledger in ledgers:
             self._show_the_rest(session, run, ledger.plan)
 
