@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tutti_qual.inventory.model import WaiverEntry
 from tutti_qual.recorder import NEXT_PART
@@ -144,6 +144,19 @@ class Measurement:
         return low or (self.limit_max is not None and self.value > self.limit_max)
 
 
+class Difference(NamedTuple):
+    """One way in which a host departs from its like."""
+
+    kind: str  # configuration or measurement
+    name: str
+    device: str | None
+    value: str | float
+    usual: str | float
+    like: int  # how many it was compared with
+    text: str
+    also: tuple[str, ...] = ()  # the device's other measurements that stand out with it
+
+
 def count(results: Iterable[Result]) -> dict[str, int]:
     counts = dict.fromkeys(OUTCOMES, 0)
     for result in results:
@@ -185,6 +198,7 @@ class HostRecord:
     needs_hardware: bool = False  # it cannot pass unless a test of a drive or GPU runs
     left_out: dict[Key, tuple[str, ...]] = field(default_factory=dict)  # with their claims
     archives: list[str] = field(default_factory=list)  # the drives that have one for their vendor
+    differences: list[Difference] = field(default_factory=list)  # as of the last finished run
 
     @property
     def counts(self) -> dict[str, int]:

@@ -12,6 +12,7 @@ from tutti_native.errors import QualError
 from tutti_qual.inventory.model import WaiverEntry, waivers_in
 from tutti_qual.reports import layout, twins
 from tutti_qual.reports.allure_results import AllureResults
+from tutti_qual.reports.differences import record_differences
 from tutti_qual.reports.host import NOTHING, Changes, HostRun
 from tutti_qual.reports.model import HostRecord, Planned, RunRecord, names_of
 from tutti_qual.reports.results_log import ResultsLog
@@ -148,6 +149,7 @@ class Run:
                 (self.folder / name / layout.REPORT).unlink(missing_ok=True)
             for host in self._begun:
                 host.write_archives(self.folder / host.record.name)
+            record_differences(self.record)
             self.record.finished = True
             self.save()
             publish(self.folder, self.record, html=html)

@@ -14,7 +14,15 @@ from tutti_qual.reports.culprit import side_by_side
 from tutti_qual.reports.defects import findings
 from tutti_qual.reports.layout import VERDICT, archive_name, check_host_name
 from tutti_qual.reports.levels import standings
-from tutti_qual.reports.model import Attempt, HostRecord, Key, Measurement, Result, RunRecord
+from tutti_qual.reports.model import (
+    Attempt,
+    Difference,
+    HostRecord,
+    Key,
+    Measurement,
+    Result,
+    RunRecord,
+)
 from tutti_qual.reports.provenance import Hardware, Invocation, Tool, this_tool
 from tutti_qual.reports.results_log import replay
 from tutti_qual.reports.rounds import Rounds
@@ -67,6 +75,7 @@ def dump_host(host: HostRecord) -> dict[str, Any]:
         ],
         "accesses": [vars(sides) for sides in side_by_side(host)],
         "shortfall": host.shortfall,
+        "differences": [each._asdict() for each in host.differences],
         **dump_settings(host),
         "left_out": [_dump_left_out(host, key) for key in host.left_out],
         "tests": [_dump_result(each) for each in host.results.values()],
@@ -169,6 +178,10 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
         bool(host.get("needs_hardware")),
         {(x["id"], x["target"]): tuple(x["claims"]) for x in host.get("left_out", [])},
         archives=[printable(drive) for drive in host.get("archives", ())],
+        differences=[
+            Difference(**_known(Difference, {**each, "also": tuple(each["also"])}))
+            for each in host.get("differences", ())
+        ],
     )
 
 
