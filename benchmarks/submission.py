@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from tutti_native.accel import VENDORS, Accelerator
+from tutti_native.cuda.context import smallest_context
 from tutti_native.errors import QualError
 from tutti_native.nvme.metrics import median, spread
 from tutti_native.submit import SoftDrive
@@ -40,15 +41,19 @@ def show_rates(accel: Accelerator, commands: int, repeats: int) -> bool:
 
 
 def show_resident(accel: Accelerator, repeats: int) -> bool:
-    figures, met = resident_figures(accel, repeats), True
+    with smallest_context(accel) as context:
+        print(f"the resident kernel, in {context or 'an ordinary stream'}")
+        figures, met = resident_figures(accel, context, repeats), True
     for name in ("flush", "read"):
-        launched, resident = (figures[f"lone_{name}.{way}"] for way in ("launched", "resident"))
-        show(f"lone {name}, launched, us", launched)
+        resident = figures[f"lone_{name}.resident"]
         show(f"lone {name}, resident, us", resident)
-        speed_ups = [slow / fast for slow, fast in zip(launched, resident, strict=True)]
-        met &= show("  launched / resident", speed_ups, LEAST_SPEED_UP)
-    kept = [100 * share for share in figures["compute_kept"]]
-    return show("compute kept beside it, %", kept, LEAST_COMPUTE_KEPT) and met
+        for way, least in (("launched", LEAST_SPEED_UP), ("bare_launch", None)):
+            times = figures[f"lone_{name}.{way}"]
+            show(f"  {way.replace('_', ' ')}, us", times)
+            speed_ups = [slow / fast for slow, fast in zip(times, resident, strict=True)]
+            met &= show("    over resident", speed_ups, least)
+    show("read beside compute, us", figures["lone_read.beside_compute"])
+    return show("compute kept beside it, %", figures["compute_kept"], LEAST_COMPUTE_KEPT) and met
 
 
 def show_layerwise(accel: Accelerator, workload: Workload, drive_size: int, repeats: int) -> bool:

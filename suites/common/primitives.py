@@ -95,7 +95,7 @@ def check_inlining(accel, kernels):
 
 
 def note_if_unobservable(accel, record, check, mistake):
-    """Repeat a test that has passed with weakened.cuh, and say so if that passes too."""
+    """Try a test's check on weakened.cuh, and say so if that passes it."""
     if accel.emulated:
         return
     try:
@@ -103,9 +103,9 @@ def note_if_unobservable(accel, record, check, mistake):
     except AssertionError:
         return
     except (CompileError, DeadlineError):
-        record.note(f"No control could be run on {accel}, so {mistake} might pass this test too.")
+        record.note(f"No control could be run on {accel}, so {mistake} might pass the tests too.")
         return
-    record.note(f"On {accel}, {mistake} passes this test too. Check its definition by reading it.")
+    record.note(f"On {accel}, {mistake} passes the tests too. Check its definition by reading it.")
 
 
 def read_global_timer(accel, kernels, blocks, seconds):
@@ -124,17 +124,29 @@ class PrimitivesContract:
     def kernels(self, accel):
         return accel.load(SOURCE)
 
+    @pytest.fixture
+    def inline_control(self, accel, record):
+        note_if_unobservable(accel, record, check_inlining, "a TUTTI_FORCEINLINE that only hints")
+
+    @pytest.fixture
+    def add_control(self, accel, record):
+        note_if_unobservable(accel, record, check_atomic_add, "a TUTTI_ATOMIC_ADD of block scope")
+
+    @pytest.fixture
+    def swap_control(self, accel, record):
+        note_if_unobservable(accel, record, check_atomic_cas, "a TUTTI_ATOMIC_CAS of block scope")
+
     def test_device_host_and_global_functions_are_callable(self, accel, kernels):
         word = accel.upload(u32(20))
         kernels["qualifiers"].run(1, 1, word)
         assert numbers(word) == [42]
 
-    def test_forceinline_leaves_no_function_behind(self, accel, kernels, record):
+    @pytest.mark.usefixtures("inline_control")
+    def test_forceinline_leaves_no_function_behind(self, accel, kernels):
         words = accel.upload(u32(2) + bytes(12))
         kernels["inlined"].run(1, 1, words)
         assert numbers(words)[1:] == [(3**64 - 1) % 2**32] * 3
         assert inlines(accel), "a TUTTI_FORCEINLINE function is still a function"
-        note_if_unobservable(accel, record, check_inlining, "a TUTTI_FORCEINLINE that only hints")
 
     def test_indices_count_from_zero(self, accel, kernels):
         blocks, threads = 5, accel.attribute("WarpSize") + 3
@@ -162,13 +174,13 @@ class PrimitivesContract:
         assert numbers(early) == [0], "a thread passed the barrier before the last had arrived"
         assert set(numbers(marks)) == {4}
 
-    def test_atomic_add_gives_every_ticket_once_across_blocks(self, accel, kernels, record):
+    @pytest.mark.usefixtures("add_control")
+    def test_atomic_add_gives_every_ticket_once_across_blocks(self, accel, kernels):
         check_atomic_add(accel, kernels)
-        note_if_unobservable(accel, record, check_atomic_add, "a TUTTI_ATOMIC_ADD of block scope")
 
-    def test_atomic_cas_has_one_winner_across_blocks(self, accel, kernels, record):
+    @pytest.mark.usefixtures("swap_control")
+    def test_atomic_cas_has_one_winner_across_blocks(self, accel, kernels):
         check_atomic_cas(accel, kernels)
-        note_if_unobservable(accel, record, check_atomic_cas, "a TUTTI_ATOMIC_CAS of block scope")
 
     @pytest.mark.parametrize("groups", [1, 2], ids=["warp", "half-warps"])
     def test_shuffle_takes_the_value_of_a_lane_within_its_width(self, accel, kernels, groups):
@@ -219,7 +231,7 @@ class PrimitivesContract:
         if not now >> 32:
             record.note(
                 f"TUTTI_CLOCK64 did not reach 2^32 on {accel} in {CLOCK_WATCH_SECONDS} s, so one "
-                "of 32 bits passes this test too."
+                "of 32 bits passes the tests too."
             )
 
     @pytest.fixture

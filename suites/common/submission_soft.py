@@ -68,6 +68,13 @@ class SoftControllerChecks(IoChecks):
                 resident.run(volume.requests(Opcode.READ, blocks(1)))
         rig.round_trip(blocks(4))
 
+    def test_resident_kernel_that_is_never_idle_still_ends(self, volume):
+        rig, read = Rig(volume, 1), volume.requests(Opcode.READ, blocks(1))
+        resident = Resident(rig.queues, rig.buffer, time_limit=0.05)
+        with resident, pytest.raises(DeadlineError, match="time limit"):
+            for _ in range(200_000):
+                resident.run(read)
+
     def test_gpu_ladder_passes_every_round(self, accel, soft_drives, site, record):
         climb_rounds(accel, soft_drives(1, 16 * MIB, depth=64)[0], site.rounds, record)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tutti_native.cuda.context import smallest_context
 from tutti_native.cuda.tiles import TileMismatchError
 from tutti_native.errors import DATA_CORRUPTION
 from tutti_native.nvme.metrics import Effort, median, spread, sweep
@@ -59,17 +60,19 @@ def test_command_rate_is_measured(accel, record):
 
 @pytest.mark.perf
 @pytest.mark.measures(
-    "soft.gpu{n}.(command_cost|compute_kept)", "soft.gpu{n}.lone_(flush|read).(launched|resident)"
+    "soft.gpu{n}.(command_cost|compute_kept)",
+    "soft.gpu{n}.lone_(flush|read).(launched|bare_launch|resident)",
+    "soft.gpu{n}.lone_read.beside_compute",
 )
 def test_cost_of_submitting_is_measured(accel, record):
     record.emulated()
     costs = command_cost(accel, 3, EMULATED_COMMANDS if accel.emulated else 65535)
     record.measure(f"soft.gpu{accel.index}.command_cost", median(costs) * 1e9, "ns", spread(costs))
-    for name, values in resident_figures(accel, 3).items():
-        scale, unit = (100, "%") if name == "compute_kept" else (1, "us")
-        record.measure(
-            f"soft.gpu{accel.index}.{name}", median(values) * scale, unit, spread(values)
-        )
+    with smallest_context(accel) as context:
+        record.describe(f"gpu {accel.index} resident kernel", context or "an ordinary stream")
+        for name, values in resident_figures(accel, context, 3).items():
+            unit = "%" if name == "compute_kept" else "us"
+            record.measure(f"soft.gpu{accel.index}.{name}", median(values), unit, spread(values))
 
 
 @pytest.mark.perf

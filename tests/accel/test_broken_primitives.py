@@ -7,7 +7,12 @@ import pytest
 from tutti_native.accel import Accelerator, CompileError
 from tutti_native.errors import QualError
 from tutti_qual.recorder import Recorder
-from tutti_qual.suites.common.primitives import SOURCE, PrimitivesContract
+from tutti_qual.suites.common.primitives import (
+    SOURCE,
+    PrimitivesContract,
+    check_atomic_cas,
+    note_if_unobservable,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +40,7 @@ FAULTS = {
     "BALLOT_SYNC": ("ballot", "(mask, predicate) ((predicate) ? 1u : 0u)"),
     "CLOCK": ("clocks", " 0u"),
     "CLOCK64": ("clocks", " 7u"),
-    "GLOBALTIMER_NS": ("global_timer", "() (TUTTI_CLOCK64 * 3ull)"),
+    "GLOBALTIMER_NS": ("global_timer", "() (TUTTI_CLOCK64 / 1000ull)"),
 }
 # An x86 CPU keeps stores in order by itself, so these show only on a GPU.
 FENCE_FAULTS = {
@@ -90,12 +95,23 @@ def test_wide_clock_of_32_bits_fails_on_a_gpu(accel, tmp_path, kind):
         run_check(accel, header, "wide_clock")
 
 
-def test_weakened_primitive_that_passes_is_reported(accel, monkeypatch):
-    kernels, record = accel.load(SOURCE), Recorder()
+@pytest.mark.gpu
+@pytest.mark.parametrize("wrong", ["clock64()", "(unsigned)tutti_global_timer()"])
+def test_timer_of_cycles_or_of_32_bits_fails_on_a_gpu(accel, tmp_path, wrong):
+    with pytest.raises(AssertionError, match="TUTTI_GLOBALTIMER_NS"):
+        run_check(accel, header_with(tmp_path, "GLOBALTIMER_NS", f"() ({wrong})"), "global_timer")
+
+
+def test_only_a_weakened_primitive_that_passes_is_reported(accel, monkeypatch):
+    def catches(accel, kernels):
+        raise AssertionError
+
+    record = Recorder()
     monkeypatch.setattr(Accelerator, "emulated", False)
-    PrimitivesContract().test_atomic_cas_has_one_winner_across_blocks(accel, kernels, record)
+    note_if_unobservable(accel, record, catches, "one mistake")
+    note_if_unobservable(accel, record, check_atomic_cas, "another")
     (note,) = record.notes
-    assert "TUTTI_ATOMIC_CAS of block scope passes this test too" in note
+    assert "another passes the tests too" in note
 
 
 def test_system_fence_test_says_when_its_control_saw_nothing(accel, monkeypatch):

@@ -17,6 +17,8 @@ FOLDERS = ("tutti_native", "suites", "benchmarks", "tests")
 SOURCES = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.cu"))
 RESIDENT = ROOT / "suites/gpu/cuda"
 BY_VENDOR = ("primitives.cuh", "timer.cuh", "registers.cuh", "weakened.cuh")
+# AMD's two have wavefronts of 64 and of 32 lanes.
+TARGETS = [("cuda", "sm_90"), ("hip", "gfx90a"), ("hip", "gfx1030"), ("host", "")]
 VENDOR_SPELLING = re.compile(
     r"\b(__(device|global|host|shared|forceinline)__|__(syncthreads|threadfence|nanosleep)\w*"
     r"|__(shfl|ballot)\w*|(thread|block)Idx|(block|grid)Dim|warpSize|atomic[A-Z]\w*|clock64|asm)\b"
@@ -45,7 +47,7 @@ def test_sources_are_found():
 
 
 @pytest.mark.parametrize("source", PORTABLE, ids=name)
-@pytest.mark.parametrize(("profile", "arch"), [("cuda", "sm_90"), ("hip", "gfx90a"), ("host", "")])
+@pytest.mark.parametrize(("profile", "arch"), TARGETS)
 def test_portable_source_compiles(source, profile, arch):
     image = Compiler(VENDORS[profile], arch).compile(source).read_bytes()
     assert [kernel for kernel in kernels_in(source) if kernel.encode() not in image] == []

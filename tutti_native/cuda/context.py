@@ -44,6 +44,10 @@ class Context(Resource):
         self.programs: list[Program] = []
         accel.own(self)
 
+    def __str__(self) -> str:
+        kind = "the primary context" if self._green is None else "a green context"
+        return f"{kind}, with {self.granted} of {self.total} multiprocessors"
+
     def _make_green(self, wanted: int) -> Any:
         if not 1 <= wanted <= self.total:
             raise RuleError("multiprocessors", f"{wanted} asked for, of {self.total}")

@@ -8,7 +8,6 @@
 #include TUTTI_PRIMITIVES_HEADER
 #else
 #include "primitives.cuh"
-#include "timer.cuh"
 #endif
 
 namespace tutti {

@@ -1,4 +1,4 @@
-// The TUTTI_* device primitives but timer.cuh's, for every profile. Sources include "device.cuh".
+// The 19 TUTTI_* device primitives, for every profile. Sources include "device.cuh".
 // The fence, barrier, index and clock macros take no parentheses.
 #pragma once
 
@@ -39,3 +39,5 @@
 #endif
 
 #endif
+
+#include "timer.cuh"

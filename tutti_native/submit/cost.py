@@ -1,25 +1,24 @@
 """What submitting costs the GPU: for each command, for a lone request, and in lost compute."""
 
-import statistics
 import struct
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from tutti_native.accel import Accelerator, Buffer, u32, u64
-from tutti_native.cuda.context import Context, smallest_context
-from tutti_native.submit.batch import Batch, Opcode, Request
+from tutti_native.cuda.context import Context
+from tutti_native.nvme.metrics import median
+from tutti_native.submit.batch import Batch, Opcode, Request, pack_requests
 from tutti_native.submit.drive import Limits, Rings, device_allocator
 from tutti_native.submit.kernels import MAP_PAGE
 from tutti_native.submit.perf import timed
 from tutti_native.submit.queues import MAX_IN_FLIGHT, Queues
 from tutti_native.submit.resident import Resident
-from tutti_native.submit.soft import CQ_ENTRY, HOST_PAGE, SQ_ENTRY, SoftDrive
+from tutti_native.submit.soft import CQ_ENTRY, HOST_PAGE, SQ_ENTRY, SoftDrive, host_address
 from tutti_native.submit.volume import NVME_PAGE, IoBuffer, Volume
-
-_MATRIX_SIDE = 512
 
 
 class _AnsweredDrive:
@@ -71,80 +70,101 @@ def command_cost(accel: Accelerator, repeats: int, commands: int = 65535) -> lis
 class LoneRequest(NamedTuple):
     """Median seconds from the host's call until it knows that the request is done."""
 
-    launched: float
+    launched: float  # as in Tutti: copy the request in, launch, and copy its result out
+    bare_launch: float  # the launch alone, of a request that is on the device already
     resident: float
 
 
-def _median_time(action: Callable[[], None], count: int) -> float:
-    times = []
-    for _ in range(count):
-        began = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
+def _seconds(action: Callable[[], None]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def _time_launches(queues: Queues, buffer: IoBuffer, request: Request, count: int) -> list[float]:
+    """Everything that can be is prepared beforehand, which `Queues.run` does not do."""
+    volume, stream, size = queues.volume, queues.volume.work.stream, len(pack_requests([request]))
+    with (
+        Batch.of(volume.accel, [request]) as batch,
+        volume.accel.pinned(size + 4) as staging,
+        queues.lend(batch, buffer, 1) as argument,
+    ):
+        host, view = host_address(staging), staging.view
+        requests, results = batch.requests.address, batch.result_words.address
+
+        def bare() -> None:
+            volume.kernel.launch(stream, len(volume.drives), 1, argument)
+            stream.synchronize(what="the submission kernel")
+
+        def whole() -> None:
+            view[:size] = pack_requests([request])
+            stream.copy_raw(requests, host, size)
+            volume.kernel.launch(stream, len(volume.drives), 1, argument)
+            stream.copy_raw(host + size, results, 4)
+            stream.synchronize(what="the submission kernel")
+
+        times = [median([_seconds(each) for _ in range(count)]) for each in (whole, bare)]
+    queues.finish()
+    return times
 
 
 def lone_request(
     queues: Queues, buffer: IoBuffer, request: Request, context: Context | None, count: int
 ) -> LoneRequest:
-    """The launch is the cheapest possible: the request is on the device, and no result is read."""
-    volume, stream = queues.volume, queues.volume.work.stream
-    with Batch.of(volume.accel, [request]) as batch, queues.lend(batch, buffer, 1) as argument:
-
-        def launch() -> None:
-            volume.kernel.launch(stream, len(volume.drives), 1, argument)
-            stream.synchronize(what="the submission kernel")
-
-        launched = _median_time(launch, count)
-    queues.finish()
+    launched, bare = _time_launches(queues, buffer, request, count)
     with Resident(queues, buffer, context) as resident:
-        return LoneRequest(launched, _median_time(lambda: resident.run([request]), count))
+        ask = partial(resident.run, [request])
+        return LoneRequest(launched, bare, median([_seconds(ask) for _ in range(count)]))
 
 
-def compute_kept(
-    queues: Queues, buffer: IoBuffer, request: Request, context: Context | None, steps: int
-) -> float:
-    """The speed of a product that fills the GPU, beside a resident kernel that is never idle.
+def beside_compute(
+    queues: Queues, buffer: IoBuffer, request: Request, context: Context | None
+) -> tuple[float, float]:
+    """Runs a matrix product that fills the GPU, beside a resident kernel that is never idle.
 
-    It is a share of the speed with no resident kernel.
+    Returns the share of its speed alone that the product kept, and a request's median seconds.
     """
     accel, work = queues.volume.accel, queues.volume.work
-    blocks, side = 32 * work.blocks, 16 if accel.emulated else _MATRIX_SIDE
+    # So many waves of blocks that the last one, which may be nearly empty, hardly counts.
+    blocks, side, steps = (work.blocks, 16, 1) if accel.emulated else (512 * work.blocks, 512, 16)
 
-    def seconds(meanwhile: Callable[[], None]) -> float:
+    def multiply(meanwhile: Callable[[], None]) -> tuple[float, float]:
         with work.stream.record() as start:
             arguments = (matrices, sums, u32(side), u64(steps))
             work.launch("multiply", work.stream, *arguments, blocks=blocks)
             with work.stream.record() as end:
-                deadline = time.monotonic() + queues.timeout
+                deadline, times = time.monotonic() + queues.timeout, [_seconds(meanwhile)]
                 while not end.done() and time.monotonic() < deadline:
-                    meanwhile()
+                    times.append(_seconds(meanwhile))
                 end.synchronize(what="a matrix product")
-                return end.seconds_since(start)
+                return end.seconds_since(start), median(times)
 
     with accel.zeros(8 * side * side) as matrices, accel.zeros(4 * blocks * work.threads) as sums:
-        alone = min(seconds(lambda: time.sleep(0.001)) for _ in range(2))
+        alone, _ = min(multiply(partial(time.sleep, 0.001)) for _ in range(2))
         with Resident(queues, buffer, context) as resident:
-            return alone / seconds(lambda: resident.run([request]))
+            beside, each_request = multiply(partial(resident.run, [request]))
+    return alone / beside, each_request
 
 
-def resident_figures(accel: Accelerator, repeats: int) -> dict[str, list[float]]:
-    """Against the software controller: times in microseconds, and `compute_kept` as a share.
+def resident_figures(
+    accel: Accelerator, context: Context | None, repeats: int
+) -> dict[str, list[float]]:
+    """Against the software controller: times in microseconds, and `compute_kept` in percent.
 
     A flush moves no data. A read's time includes the controller's copy to device memory.
     """
-    count, steps = (20, 1) if accel.emulated else (2000, 256)
+    count = 20 if accel.emulated else 1000
     requests = {"flush": Request(0, 0, 0, Opcode.FLUSH), "read": Request(0, 0, 4096, Opcode.READ)}
     figures = defaultdict(list)
     with SoftDrive(accel, 1 << 20) as drive, Volume(accel, [drive]) as volume:
         queues, buffer = Queues(volume, 1), volume.buffer(NVME_PAGE)
-        with smallest_context(accel) as context:
-            for _ in range(repeats):
-                for name, request in requests.items():
-                    lone = lone_request(queues, buffer, request, context, count)
-                    figures[f"lone_{name}.launched"].append(lone.launched * 1e6)
-                    figures[f"lone_{name}.resident"].append(lone.resident * 1e6)
-                kept = compute_kept(queues, buffer, requests["read"], context, steps)
-                figures["compute_kept"].append(kept)
+        for _ in range(repeats):
+            for name, request in requests.items():
+                lone = lone_request(queues, buffer, request, context, count)
+                for way, seconds in lone._asdict().items():
+                    figures[f"lone_{name}.{way}"].append(seconds * 1e6)
+            kept, seconds = beside_compute(queues, buffer, requests["read"], context)
+            figures["lone_read.beside_compute"].append(seconds * 1e6)
+            figures["compute_kept"].append(100 * kept)
         drive.controller.check()
     return dict(figures)

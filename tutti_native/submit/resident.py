@@ -1,12 +1,13 @@
 """The submission kernel that stays on the device, and takes requests with no launch."""
 
+import math
 import struct
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from tutti_native import traffic
 from tutti_native.accel import ffi, pointer, u64
+from tutti_native.accel.streams import WAIT_SECONDS
 from tutti_native.cuda.context import Context
 from tutti_native.cuda.mailbox import Mailbox
 from tutti_native.cuda.program import Program
@@ -24,7 +25,7 @@ MOST_REQUESTS = 128
 # Indexes of 8-byte words in struct Desk of submit.cu.
 _POSTED, _REPLIES, _OTHERS = 16, 24, 32
 _FIRST_REQUEST = struct.Struct("<6I")
-_SPINS = 4096  # most replies come within these, sooner than a sleep would notice
+_SPINS = 1 << 15  # most replies come within these, sooner than a sleep would notice
 
 
 class _PortableProgram(Resource):
@@ -66,6 +67,8 @@ class Resident(Resource):
         context: Context | None = None,
         time_limit: float = 60,
     ) -> None:
+        if not 0 < time_limit < math.inf:
+            raise ValueError(f"the time limit must be a positive number, not {time_limit}")
         volume = queues.volume
         self._queues, self._number, self._time_limit = queues, 0, time_limit
         self._replies = range(_REPLIES, _REPLIES + len(volume.drives))
@@ -94,8 +97,8 @@ class Resident(Resource):
         if count > 1:
             others = memoryview(data)[_FIRST_REQUEST.size :].cast("Q")
             words[_OTHERS : _OTHERS + len(others)] = others.tolist()
-        self._number = (self._number + 1) & 0xFFFFFFFF
-        tag = self._number << 32
+        number = self._number = (self._number + 1) & 0xFFFFFFFF
+        tag = number << 32
         # A word at a time, and after the others. That relies on x86-64's store order.
         a, b, c, d, e, f = _FIRST_REQUEST.unpack_from(data)
         posted = tag | a, tag | b, tag | c, tag | d, tag | e, tag | f, tag | count
@@ -104,7 +107,7 @@ class Resident(Resource):
         failed = 0
         for reply in self._replies:
             for _ in range(_SPINS):
-                if words[reply] >> 32 == self._number:
+                if words[reply] >> 32 == number:
                     break
             else:
                 self._await(reply)
@@ -113,19 +116,17 @@ class Resident(Resource):
             self._queues.finish()
 
     def _await(self, reply: int) -> None:
+        def replied() -> bool:
+            return bool(self._words[reply] >> 32 == self._number)
+
         # The kernel gives up on a command after the queues' timeout, and then replies.
-        limit = MOST_REQUESTS * self._queues.timeout + 30
-        deadline = time.monotonic() + limit
-        while True:
-            hopeless = not self._program.running() or time.monotonic() > deadline
-            if self._words[reply] >> 32 == self._number:
-                return
-            if hopeless:
-                raise DeadlineError(
-                    "the resident submission kernel gave no reply: it has ended, or is stuck. "
-                    f"Its time limit was {self._time_limit:g} s. Close it and start another."
-                )
-            time.sleep(0)
+        limit, what = WAIT_SECONDS + self._queues.timeout, "the resident submission kernel's reply"
+        wait_until(lambda: replied() or not self._program.running(), limit, what)
+        if not replied():
+            raise DeadlineError(
+                "the resident submission kernel has ended without a reply. "
+                f"Its time limit was {self._time_limit:g} s. Close it and start another."
+            )
 
     def close(self) -> None:
         undo, self._undo = self._undo, None

@@ -38,11 +38,12 @@ struct Message {
 TUTTI_DEVICE TUTTI_FORCEINLINE bool await_word(const u64 *word, uint32_t number,
                                                const Lifetime &life, uint32_t &value) {
     for (u64 pass = 1;; pass++) {
+        // Reading the stop flag is another trip across the bus, so most passes leave it out.
+        // Messages count too, so that a kernel which is never idle still ends.
+        if ((pass + number) % 64 == 0 && life.over()) return false;
         const u64 seen = tutti::poll(word);
         value = static_cast<uint32_t>(seen);
         if (seen >> 32 == number) return true;
-        // Reading the stop flag is another trip across the bus, so most passes leave it out.
-        if (pass % 64 == 0 && life.over()) return false;
         if (pass > 1024) TUTTI_NANOSLEEP(256);
     }
 }
@@ -86,12 +87,10 @@ extern "C" TUTTI_GLOBAL void serve(Desk *desk, void *, u64 ticks, io_launch laun
     }
     TUTTI_SYNC_THREADS;
     for (uint32_t number = 1; (launch.count = receive(*desk, number, life, message)); number++) {
-        if (driver.run()) {
-            TUTTI_THREADFENCE_SYSTEM;  // the host will read what went wrong
-            tutti::store(&message.failed, 1);
-        }
+        if (driver.run()) tutti::store(&message.failed, 1);
+        // Whoever sees the reply also sees the drive's data, and the record of what went wrong.
+        TUTTI_THREADFENCE_SYSTEM;
         TUTTI_SYNC_THREADS;
-        // No fence: the drive's data landed before its completion did, and this kernel reads none.
         if (TUTTI_THREAD_IDX_X == 0)
             tutti::store(&desk->replies[TUTTI_BLOCK_IDX_X], u64{number} << 32 | message.failed);
     }

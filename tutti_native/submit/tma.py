@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tutti_native import cuda
+from tutti_native import cuda, traffic
 from tutti_native.accel import Module, u32, u64
 from tutti_native.cuda.driver import Driver, RuleError
 from tutti_native.cuda.tensormap import TensorMap
@@ -26,6 +26,7 @@ def read_and_load(
     if matrix.box_bytes > LARGEST_BOX:
         raise RuleError("box", f"{matrix.box_bytes} bytes exceed this kernel's {LARGEST_BOX}")
     tiles, tiling = tiling_of(matrix)
+    traffic.add(reads.size)
     with (
         Module(accel, accel.compiler.compile(SOURCE), ["read_and_load"]) as module,
         accel.zeros(tiles * matrix.box_bytes) as before,
