@@ -32,6 +32,17 @@ class State(IntEnum):
     FAILED = 64
 
 
+def queued_count(driver: Driver, what: str, result: int, state: int) -> int:
+    """The bytes that a queued transfer moved. Raises GdsError if it failed."""
+    if result == _UNSET:
+        raise GdsError(what, Cause.UNDOCUMENTED, 0, "no result was stored")
+    moved = driver.library.count(what, result)
+    if state != State.COMPLETE:
+        name = next((each.name.lower() for each in State if each == state), "unknown")
+        raise GdsError(what, Cause.LIBRARY, state, f"its state is {name}")
+    return moved
+
+
 @dataclass
 class Transfer:
     """All of `buffer`, at `offset` in the file. Once it has ended, it holds its outcome."""
@@ -57,13 +68,7 @@ class Transfer:
 
     def settle(self, driver: Driver, result: int, state: int = State.COMPLETE) -> None:
         try:
-            if result == _UNSET:
-                raise GdsError(str(self), Cause.UNDOCUMENTED, 0, "no result was stored")
-            moved = driver.library.count(str(self), result)
-            if state != State.COMPLETE:
-                name = next((each.name.lower() for each in State if each == state), "unknown")
-                raise GdsError(str(self), Cause.LIBRARY, state, f"its state is {name}")
-            self.moved = moved
+            self.moved = queued_count(driver, str(self), result, state)
         except GdsError as error:
             self.error = error
 
