@@ -7,6 +7,7 @@ import argparse
 import dataclasses
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from tutti_native.accel import VENDORS, Accelerator
 from tutti_native.cuda.context import smallest_context
@@ -16,7 +17,7 @@ from tutti_native.submit import SoftDrive
 from tutti_native.submit.cost import command_cost, resident_figures
 from tutti_native.submit.layerwise import Layerwise
 from tutti_native.submit.rate import command_rates
-from tutti_native.submit.workload import Workload
+from tutti_native.submit.workload import ObjectWorkload, Workload
 
 LEAST_MILLIONS = 20  # enough for several of the fastest SSDs
 LEAST_OVERLAP = 40
@@ -57,12 +58,15 @@ def show_resident(accel: Accelerator, repeats: int) -> bool:
 
 
 def show_layerwise(accel: Accelerator, workload: Workload, drive_size: int, repeats: int) -> bool:
-    with Layerwise(accel, [SoftDrive(accel, drive_size) for _ in range(4)], workload) as layerwise:
+    with ExitStack() as undo:
+        drives = [undo.enter_context(SoftDrive(accel, drive_size)) for _ in range(4)]
+        layerwise = undo.enter_context(Layerwise(accel, drives, workload))
         layerwise.prepare()
         runs = [layerwise.run() for _ in range(repeats)]
     print(f"layerwise on 4 controllers, verified: {layerwise.workload}")
     for name in runs[0].bandwidths():
         show(f"{name.replace('_', ' ')}, GB/s", [run.bandwidths()[name] / 1e9 for run in runs])
+    show("I/O covered by compute, %", [100 * run.timeline.covered() for run in runs])
     least = None if workload.compute_us else LEAST_OVERLAP
     return show("overlap, %", [100 * run.overlap for run in runs], least)
 
@@ -76,27 +80,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--commands", type=int, default=100_000_000, help="in each rate run")
     parser.add_argument("--repeats", type=int, default=5, help="of each run")
     parser.add_argument("--drive-mib", type=int, default=1024, help="pinned for each controller")
-    fields = dataclasses.fields(Workload)
-    for field in fields:
+    for field in dataclasses.fields(ObjectWorkload):
         option = f"--{field.name.replace('_', '-')}"
         parser.add_argument(option, type=int, default=field.default, help="as in Tutti's workload")
     options = parser.parse_args(argv)
     if min(options.commands, options.repeats, options.drive_mib) < 1:
         parser.error("--commands, --repeats and --drive-mib must be positive")
     try:
-        workload = Workload(**{field.name: getattr(options, field.name) for field in fields})
+        workloads = [
+            kind(**{field.name: getattr(options, field.name) for field in dataclasses.fields(kind)})
+            for kind in (Workload, ObjectWorkload)
+        ]
     except ValueError as error:
         parser.error(str(error))
     try:
         with Accelerator(options.accel, options.gpu) as accel:
             print(f"{accel.name}, software controller (emulated), median of {options.repeats}")
-            fast = show_rates(accel, options.commands, options.repeats)
-            fast &= show_resident(accel, options.repeats)
-            overlaps = show_layerwise(accel, workload, options.drive_mib << 20, options.repeats)
+            met = show_rates(accel, options.commands, options.repeats)
+            met &= show_resident(accel, options.repeats)
+            for workload in workloads:
+                met &= show_layerwise(accel, workload, options.drive_mib << 20, options.repeats)
     except QualError as error:
         print(error, file=sys.stderr)
         return 2
-    return 0 if fast and overlaps else 1
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from tutti_qual.reports.model import HostRecord
 
 # The figures that come from moving data on a declared path.
-_OF_A_PATH = re.compile(r"cpu\.|stock\.|gpu\d+\.(striped\.)?(seq|rand|layerwise|gds)")
+_OF_A_PATH = re.compile(
+    r"cpu\.|stock\.|gpu(\d+|s)\.((striped|objects|shared)\.)?(seq|rand|layerwise|gds)"
+)
 
 
 def limits_of(host: "HostRecord") -> dict[tuple[str, str | None], Mapping[str, float]]:

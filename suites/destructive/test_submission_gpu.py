@@ -16,7 +16,13 @@ from ..common.submission_io import (
     pointer_shapes,
 )
 from ..common.submission_ladder import climb_rounds
-from ..common.submission_reports import measure_shapes, run_layerwise
+from ..common.submission_reports import (
+    layerwise_figures,
+    measure_shapes,
+    run_layerwise,
+    run_shared_layerwise,
+    whole_objects,
+)
 from ..common.submission_tma import TmaChecks
 
 pytestmark = [pytest.mark.gpu, pytest.mark.destructive, pytest.mark.claim("gpu-path")]
@@ -60,18 +66,32 @@ def test_one_launch_stripes_over_the_targets(accel, peer_drives):
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.measures("gpu{n}.layerwise.overlap", "gpu{n}.layerwise.(read|write)_by_(io|wall)_time")
+@pytest.mark.measures(*layerwise_figures("gpu{n}"))
 def test_layerwise_workload_verifies(accel, peer_drive, record):
     run_layerwise(accel, [peer_drive], record, f"gpu{accel.index}")
 
 
 @pytest.mark.once
 @pytest.mark.timeout(1800)
-@pytest.mark.measures(
-    "gpu{n}.striped.layerwise.overlap", "gpu{n}.striped.layerwise.(read|write)_by_(io|wall)_time"
-)
+@pytest.mark.measures(*layerwise_figures("gpu{n}.striped"))
 def test_striped_layerwise_workload_verifies(accel, peer_drives, record):
     run_layerwise(accel, peer_drives, record, f"gpu{accel.index}.striped")
+
+
+@pytest.mark.once
+@pytest.mark.timeout(1800)
+@pytest.mark.measures(*layerwise_figures("gpu{n}.objects"))
+def test_layerwise_workload_of_whole_objects_verifies(accel, peer_drives, record):
+    run_layerwise(accel, peer_drives, record, f"gpu{accel.index}.objects", whole_objects(accel))
+
+
+@pytest.mark.once
+@pytest.mark.timeout(1800)
+@pytest.mark.measures(*layerwise_figures("gpu{n}.shared"))
+@pytest.mark.measures("gpus.shared.layerwise.(read|write)_by_wall_time")
+def test_layerwise_workload_verifies_on_gpus_that_share_the_drives(shared_drives, record):
+    gpus = {f"gpu{index}.shared": each for index, each in shared_drives.items()}
+    run_shared_layerwise(gpus, record, "gpus.shared")
 
 
 @pytest.mark.perf

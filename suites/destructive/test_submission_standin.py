@@ -11,7 +11,7 @@ from ..common.submission_io import (
     check_top_of_the_drive,
 )
 from ..common.submission_ladder import climb_rounds
-from ..common.submission_reports import run_layerwise
+from ..common.submission_reports import layerwise_figures, run_layerwise
 
 pytestmark = [pytest.mark.destructive, pytest.mark.vm_only, pytest.mark.claim("gpu-path")]
 
@@ -37,9 +37,7 @@ def test_gpu_ladder_passes_every_round(accel, peer_drive, site, record):
 
 
 @pytest.mark.once
-@pytest.mark.measures(
-    "standin.layerwise.overlap", "standin.layerwise.(read|write)_by_(io|wall)_time"
-)
+@pytest.mark.measures(*layerwise_figures("standin"))
 def test_layerwise_workload_verifies(accel, peer_drive, record):
     run_layerwise(accel, [peer_drive], record, "standin")
 

@@ -15,8 +15,10 @@ from ..common.submission_io import MIB, Rig
 from ..common.submission_reports import (
     EMULATED_COMMANDS,
     check_fence,
+    layerwise_figures,
     measure_shapes,
     run_layerwise,
+    whole_objects,
 )
 from ..common.submission_soft import SoftControllerChecks
 from ..common.submission_tma import TmaChecks, check_tma_consumer
@@ -40,12 +42,16 @@ def test_no_command_is_stale_behind_the_system_fence(accel, record):
     check_fence(accel, record, f"gpu{accel.index}")
 
 
-@pytest.mark.measures(
-    "soft.gpu{n}.layerwise.overlap", "soft.gpu{n}.layerwise.(read|write)_by_(io|wall)_time"
-)
+@pytest.mark.measures(*layerwise_figures("soft.gpu{n}"))
 def test_layerwise_workload_verifies(accel, soft_drives, record):
     drives = soft_drives(4, MIB if accel.emulated else 1024 * MIB)
     run_layerwise(accel, drives, record, f"soft.gpu{accel.index}")
+
+
+@pytest.mark.measures(*layerwise_figures("soft.gpu{n}.objects"))
+def test_layerwise_workload_of_whole_objects_verifies(accel, soft_drives, record):
+    drives = soft_drives(4, MIB if accel.emulated else 256 * MIB)
+    run_layerwise(accel, drives, record, f"soft.gpu{accel.index}.objects", whole_objects(accel))
 
 
 @pytest.mark.perf

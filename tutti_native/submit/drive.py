@@ -23,6 +23,7 @@ class Limits(NamedTuple):
     queues: int
     sgl: bool
     margin: int  # bytes at each end that a volume leaves alone
+    pool: int = 0  # queues for all its users together, if that is more than `queues`
 
 
 class Rings(NamedTuple):

@@ -1,18 +1,18 @@
 """The layerwise KV-cache workload: while layer L computes, L-1 is written and L+1 is read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tutti_native.accel import Accelerator, Event, Stream, u32, u64
 from tutti_native.accel.streams import WAIT_SECONDS
 from tutti_native.nvme.pattern import new_write
 from tutti_native.resource import Resource
-from tutti_native.submit.batch import Batch, Extent, Opcode
+from tutti_native.submit.batch import Batch, Opcode
 from tutti_native.submit.contents import Contents
 from tutti_native.submit.drive import Drive
 from tutti_native.submit.queues import Queues
 from tutti_native.submit.timeline import Span, Timeline
-from tutti_native.submit.volume import IoBuffer, Volume, capacity_of
+from tutti_native.submit.volume import WHOLE, IoBuffer, Share, Volume, capacity_of
 from tutti_native.submit.workload import Outcome, Workload
 from tutti_native.waiting import wait_until
 
@@ -32,17 +32,20 @@ class _Step(NamedTuple):
 
 
 class Layerwise(Resource):
-    """Stripes over `drives` and overwrites them. `workload` is what was asked for, made to fit.
+    """Overwrites its `share` of `drives`. `workload` is what was asked for, made to fit.
 
     A layer's compute checks every byte that was read for it and makes the bytes to be written, so
     a missing dependency between the streams shows as wrong data. Layers take turns at two buffers.
     """
 
-    def __init__(self, accel: Accelerator, drives: Sequence[Drive], wanted: Workload) -> None:
-        workload = self.workload = wanted.fitted(capacity_of(drives, wanted.tensor), len(drives))
-        volume = self._volume = Volume(accel, drives, stripe_unit=workload.tensor)
+    def __init__(
+        self, accel: Accelerator, drives: Sequence[Drive], wanted: Workload, share: Share = WHOLE
+    ) -> None:
+        capacity = capacity_of(drives, wanted.tensor, share)
+        workload = self.workload = wanted.fitted(capacity, len(drives))
+        volume = self._volume = Volume(accel, drives, stripe_unit=workload.stripe_unit, share=share)
         count = 2 if accel.emulated else QUEUES_STRIPED if len(drives) > 1 else QUEUES_SINGLE
-        self._queues = Queues(volume, min(count, volume.max_queues))
+        self._queues = Queues(volume, max(min(count, volume.max_queues), 1))
         keep = volume.undo.enter_context
         least, greatest = accel.priority_range()
         priorities = {"read": greatest, "compute": least, "write": greatest}
@@ -59,34 +62,43 @@ class Layerwise(Resource):
         self._hits_write = new_write()
         self._steps: list[_Step] = []
 
-    def _batches(self, chunks: range) -> tuple[Batch, Batch]:
-        """The read and the write of layer 0. Any other layer is that many tensors further on."""
-        tensor, layers = self.workload.tensor, self.workload.layers
-        size = self.workload.chunk_size(len(self._volume.drives))
-        extents = [
-            Extent(
-                chunk * size + half * layers * tensor, tensor, (2 * chunk + half) * tensor, chunk
-            )
-            for chunk in chunks
-            for half in (0, 1)
+    def _batches(self, chunks: range) -> list[list[Batch]]:
+        """The reads and the writes of layer 0."""
+        volume, workload = self._volume, self.workload
+        extents = [x for chunk in chunks for x in workload.extents(chunk, len(volume.drives))]
+        return [
+            [
+                volume.undo.enter_context(Batch.of(volume.accel, requests))
+                for requests in workload.batches(volume.requests(opcode, extents))
+            ]
+            for opcode in (Opcode.READ, Opcode.WRITE)
         ]
-        return self._volume.batch(Opcode.READ, extents), self._volume.batch(Opcode.WRITE, extents)
 
     def _place(self, layer: int) -> tuple[IoBuffer, int]:
         return self._buffers[layer % 2], layer * self.workload.tensor
 
-    def _move(self, batch: Batch, layer: int, stream: Stream) -> None:
+    def _move(self, batches: list[Batch], layer: int, stream: Stream) -> None:
         buffer, shift = self._place(layer)
-        self._queues.launch(batch, buffer, stream, shift=shift)
+        for batch in batches:
+            self._queues.launch(batch, buffer, stream, shift=shift)
+
+    def _fill(self, batches: list[Batch], layer: int, write: int, stream: Stream) -> None:
+        buffer, shift = self._place(layer)
+        for batch in batches:
+            self._contents.fill(batch, buffer, write, stream, shift)
+
+    def _verify(self, batches: list[Batch], layer: int, write: int, stream: Stream) -> None:
+        buffer, shift = self._place(layer)
+        for batch in batches:
+            self._contents.verify(batch, buffer, write, stream, shift)
 
     def _compute(self, layer: int, write: int, products: int, stream: Stream) -> None:
-        buffer, shift = self._place(layer)
-        self._contents.verify(self._read_hits, buffer, self._hits_write, stream, shift)
+        self._verify(self._read_hits, layer, self._hits_write, stream)
         sizes = u32(self.workload.gemm_n), u64(products)
         self._volume.work.launch(
             "multiply", stream, self._matrices, self._sums, *sizes, blocks=self._blocks
         )
-        self._contents.fill(self._write_misses, buffer, write, stream, shift)
+        self._fill(self._write_misses, layer, write, stream)
 
     def _step(
         self, lane: str, request: int, layer: int, after: list[_Step], write: int, products: int
@@ -122,8 +134,7 @@ class Layerwise(Resource):
         """Write the chunks that the requests will hit."""
         stream = self._streams["write"]
         for layer in range(self.workload.layers):
-            buffer, shift = self._place(layer)
-            self._contents.fill(self._write_hits, buffer, self._hits_write, stream, shift)
+            self._fill(self._write_hits, layer, self._hits_write, stream)
             self._move(self._write_hits, layer, stream)
             self._queues.finish()
         for buffer in self._buffers:
@@ -179,25 +190,31 @@ class Layerwise(Resource):
         for buffer in self._buffers:
             self._volume.work.poison(buffer.memory)
         for layer in range(self.workload.layers):
-            buffer, shift = self._place(layer)
             self._move(self._read_misses, layer, stream)
-            self._contents.verify(self._read_misses, buffer, write, stream, shift)
+            self._verify(self._read_misses, layer, write, stream)
         self._queues.finish()
         return self._contents.finish()
 
-    def run(self) -> Outcome:
-        """After `prepare`. Raises WrongData unless every byte read, and written, is right."""
+    def run(self, meet: Callable[[], object] = lambda: None) -> Outcome:
+        """After `prepare`. Raises WrongData unless every byte read, and written, is right.
+
+        `meet` waits for the other GPUs on these drives, so that all are timed under the same load.
+        """
+        meet()
         products, compute_seconds = self._calibrate()
         timeline, verified = Timeline([]), 0
         for request in range(self.workload.requests):
             write = new_write()
+            meet()
             self._enqueue_request(request, write, products)
             part, hits_verified = self._collect()
+            meet()
             timeline = timeline.then(part)
             # The next request overwrites these blocks. The check is outside the timeline.
             verified += hits_verified + self._verify_misses(write)
         layers = self.workload.layers * self.workload.requests
-        read, written = layers * self._read_hits.size, layers * self._write_misses.size
+        moved = (self._read_hits, self._write_misses)
+        read, written = (layers * sum(batch.size for batch in each) for each in moved)
         return Outcome(timeline, read, written, verified, layers * compute_seconds)
 
     def close(self) -> None:

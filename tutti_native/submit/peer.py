@@ -46,10 +46,11 @@ class PeerDrive(Resource):
         device.require_plain_format(info)
         size = 512 * int(Path("/sys/class/block", Path(info.disk).name, "size").read_text())
         margin = min(SIGNATURE_MIB, size >> 22) << 20
-        queues = min(len(info.user_qids), info.max_queues_per_group)
+        pool = len(info.user_qids)
+        queues = min(pool, info.max_queues_per_group)
         self.name = name
         self.limits = Limits(
-            size, info.block_size, info.max_data_size, info.q_depth, queues, info.sgl, margin
+            size, info.block_size, info.max_data_size, info.q_depth, queues, info.sgl, margin, pool
         )
         self._accel, self._device, self._disk = accel, device, info.disk
         self._allocator = allocator or device_allocator(accel)

@@ -1,5 +1,6 @@
 """When each step of the layerwise workload ran, and a picture of that."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from tutti_native.nvme.metrics import median
@@ -32,6 +33,22 @@ class Timeline(NamedTuple):
 
     def median(self, lane: str) -> float:
         return median(self._lengths(lane))
+
+    def covered(self) -> float:
+        """The share of the time in reads and writes during which compute ran too."""
+        computes = [span for span in self.spans if span.lane == "compute"]
+        both = sum(
+            max(min(io.end, compute.end) - max(io.start, compute.start), 0)
+            for io in self.spans
+            if io.lane != "compute"
+            for compute in computes
+        )
+        return both / (self.busy("read") + self.busy("write"))
+
+    def request_lengths(self) -> list[float]:
+        requests = sorted({span.request for span in self.spans})
+        ends = [max(x.end for x in self.spans if x.request == request) for request in requests]
+        return [end - start for start, end in pairwise([0.0, *ends])]
 
     def then(self, later: "Timeline") -> "Timeline":
         wall = self.wall

@@ -18,10 +18,20 @@ NVME_PAGE = 4096
 LARGEST_TRANSFER = 512 << 10
 
 
-def capacity_of(drives: Sequence[Drive], stripe_unit: int) -> int:
+class Share(NamedTuple):
+    """One of `ranks` equal parts of each drive's blocks and queues."""
+
+    rank: int
+    ranks: int
+
+
+WHOLE = Share(0, 1)
+
+
+def capacity_of(drives: Sequence[Drive], stripe_unit: int, share: Share = WHOLE) -> int:
     smallest = min(drive.limits.capacity for drive in drives)
     usable = smallest - 2 * max(drive.limits.margin for drive in drives)
-    return usable // stripe_unit * stripe_unit * len(drives)
+    return usable // share.ranks // stripe_unit * stripe_unit * len(drives)
 
 
 class IoBuffer(NamedTuple):
@@ -33,7 +43,8 @@ class IoBuffer(NamedTuple):
 
 
 class Volume(Resource):
-    """Byte `offset` lies on drive (offset // unit + rotation) % drives, after its margin.
+    """Byte `offset` lies on drive (offset // unit + rotation) % drives, after its margin
+    and the shares before this one.
 
     Buffers last until the volume closes, and outlast its queues: a command that timed out may move
     its data for as long as its queue exists.
@@ -45,11 +56,14 @@ class Volume(Resource):
         drives: Sequence[Drive],
         *,
         stripe_unit: int = 512 << 10,
+        share: Share = WHOLE,
     ) -> None:
         if not 1 <= len(drives) <= MAX_DRIVES:
             raise ValueError(f"a volume has 1 to {MAX_DRIVES} drives, not {len(drives)}")
+        if not 0 <= share.rank < share.ranks:
+            raise ValueError(f"there is no {share}")
         self.accel, self.drives, self.stripe_unit = accel, drives, stripe_unit
-        self.start = start = max(drive.limits.margin for drive in drives)
+        start = max(drive.limits.margin for drive in drives)
         self.block_size = max(drive.limits.block_size for drive in drives)
         page = max(NVME_PAGE, self.block_size)
         if stripe_unit <= 0 or stripe_unit % page or start % page:
@@ -57,8 +71,10 @@ class Volume(Resource):
                 f"stripe unit {stripe_unit} and margin {start} must be multiples of {page}"
             )
         self.max_transfer = min(LARGEST_TRANSFER, *(drive.limits.max_transfer for drive in drives))
-        self.max_queues = min(drive.limits.queues for drive in drives)
-        self.capacity = capacity_of(drives, stripe_unit)
+        pool = min(max(drive.limits.pool, drive.limits.queues) for drive in drives)
+        self.max_queues = min(pool // share.ranks, *(drive.limits.queues for drive in drives))
+        self.capacity = capacity_of(drives, stripe_unit, share)
+        self.start = start + share.rank * self.capacity // len(drives)
         if self.capacity <= 0:
             raise ValueError(f"a drive has no room for one stripe unit of {stripe_unit} bytes")
         self.queue_sets = ExitStack()
