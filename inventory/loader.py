@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import functools
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ VERSION = 1
 def load_inventory(path: Path) -> Inventory:
     """Raises InventoryError, which names the file and the line."""
     hosts = functools.partial(read_hosts, folder=path.absolute().parent)
-    with _document(path) as root:
+    with read_document(path) as root:
         if root.is_empty:
             raise Problem(1, "the file is empty. `tutti-qual discover` drafts an inventory.")
         return Inventory(_sections(root, "hosts", hosts))
@@ -31,14 +31,14 @@ def load_inventory(path: Path) -> Inventory:
 
 def load_waivers(path: Path) -> dict[str, WaiverEntry]:
     """Test ids with their waivers: the whole file, or under a `waivers` key."""
-    with _document(path) as root:
+    with read_document(path) as root:
         if fields.mapping(root, "a waiver file").keys() & {"waivers", "version", "hosts"}:
             return _sections(root, "waivers", read_waivers)
         return read_waivers(root, "a waiver file")
 
 
 @contextlib.contextmanager
-def _document(path: Path) -> Iterator[Node]:
+def read_document(path: Path) -> Iterator[Node]:
     # The tree has no cycles, and the collector's passes over it would double the time.
     collecting = gc.isenabled()
     gc.disable()
@@ -52,21 +52,26 @@ def _document(path: Path) -> Iterator[Node]:
 
 
 def _sections(root: Node, main: str, reader: fields.Reader[dict[str, Any]]) -> dict[str, Any]:
-    """Check the file's top level, and read its `main` section."""
+    return dict(top_level(root, {main: reader}).get(main, {}))
+
+
+def top_level(root: Node, sections: Mapping[str, fields.Reader[Any]]) -> dict[str, Any]:
+    """Check the file's version and keys, and read the sections that it has."""
     entries = fields.mapping(root, "the file")
     # First, since a newer file's keys would otherwise be reported as misspelt.
     if "version" in entries:
         _check_version(entries["version"])
-    readers: dict[str, fields.Reader[Any]] = {"version": fields.text, main: reader}
-    kept = {key: node for key, node in entries.items() if not _only_defines(key, node, main)}
-    return dict(fields.record(Node(kept, root.line), "the file", readers).get(main, {}))
+    readers = {"version": fields.text, **sections}
+    kept = {key: node for key, node in entries.items() if not _only_defines(key, node, readers)}
+    found = fields.record(Node(kept, root.line), "the file", readers)
+    return {key: value for key, value in found.items() if key in sections}
 
 
-def _only_defines(key: str, node: Node, main: str) -> bool:
+def _only_defines(key: str, node: Node, known: Iterable[str]) -> bool:
     """Whether a top-level key is there to hold anchors, as `defaults: &base` is."""
     if key.startswith(("x-", ".")):
         return True
-    misspelt = difflib.get_close_matches(key[:80].lower(), ("version", main), cutoff=0.8)
+    misspelt = difflib.get_close_matches(key[:80].lower(), known, cutoff=0.8)
     return node.anchored and not misspelt
 
 

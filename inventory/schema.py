@@ -75,7 +75,7 @@ def read_host(name: str, node: Node, folder: Path) -> Host:
         "gds_accept_compat": boolean,
         "targets": _targets,
         "new_drives": boolean,
-        "limits": _limits,
+        "limits": read_limits,
         "waivers": read_waivers,
         "tags": fleet.read_tags,
         "via": fleet.read_via,
@@ -169,7 +169,7 @@ def _params(node: Node, key: str) -> dict[str, str]:
     return params
 
 
-def _limits(node: Node, key: str) -> dict[str, Limit]:
+def read_limits(node: Node, key: str) -> dict[str, Limit]:
     limits = {}
     for name, child in fields.mapping(node, key).items():
         what = f"the limit on {shown(name)}"
@@ -220,7 +220,7 @@ _TARGET: dict[str, Reader[Any]] = {
     "serial": fields.word,
     "scratch": boolean,
     "new": boolean,
-    "limits": _limits,
+    "limits": read_limits,
 }
 
 
@@ -292,7 +292,7 @@ _VM_DRIVE: dict[str, Reader[Any]] = {
     "throttle_mib_s": integer(1, 10**6),
     "throttle_burst_seconds": integer(1, 10**5),
     "throttle_swing_seconds": integer(1, 10**5),
-    "limits": _limits,
+    "limits": read_limits,
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tutti_qual.reports.model import RAN, HostRecord, Measurement, Result, RunRecord
+from tutti_qual.reports.moves import moves, relocated
 from tutti_qual.reports.text import figure, headline
 
 NEW_FAILURES = "New failures"
@@ -13,7 +14,17 @@ OTHER_OUTCOMES = "Other outcomes"
 MEASUREMENTS = "Measurements"
 ENVIRONMENT = "Environment"
 HOSTS = "Hosts"
-KINDS = (HOSTS, NEW_FAILURES, NO_LONGER_RUN, FIXED, OTHER_OUTCOMES, MEASUREMENTS, ENVIRONMENT)
+MOVED = "Moved drives"
+KINDS = (
+    HOSTS,
+    MOVED,
+    NEW_FAILURES,
+    NO_LONGER_RUN,
+    FIXED,
+    OTHER_OUTCOMES,
+    MEASUREMENTS,
+    ENVIRONMENT,
+)
 
 _ABSENT = "absent"
 
@@ -38,7 +49,11 @@ class Change:
 
 def compare(old: RunRecord, new: RunRecord, threshold: float) -> list[Change]:
     """A measurement has changed if it moved by more than `threshold` and than its spread."""
-    changes = []
+    changes = [
+        Change(MOVED, now.host, f"drive {serial}", " ".join(was), " ".join(now))
+        for serial, was, now in moves(old, new)
+    ]
+    earlier = relocated(old, new)
     for name in {**old.hosts, **new.hosts}:
         before, after = old.hosts.get(name), new.hosts.get(name)
         if _standing(before) != _standing(after):
@@ -47,9 +62,11 @@ def compare(old: RunRecord, new: RunRecord, threshold: float) -> list[Change]:
                 Change(HOSTS, name, "verdict", _standing(before), _standing(after), None, cause)
             )
         if after:
-            changes += _tests(before or HostRecord(name, 0), after)
-        if before and after:
-            changes += [*_measurements(before, after, threshold), *_environment(before, after)]
+            known = earlier.get(name) or HostRecord(name, 0)
+            changes += _tests(known, after)
+            found = [*_measurements(known, after, threshold), *_environment(known, after)]
+            # Of a new host, only the drives that came from another have a past.
+            changes += [change for change in found if before or change.before != _ABSENT]
     return sorted(changes, key=lambda change: KINDS.index(change.kind))
 
 

@@ -1,7 +1,10 @@
 """The ways in which a host is built or set up otherwise than its like."""
 
+import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from tutti_qual.reports.model import Difference
@@ -14,11 +17,16 @@ _OF_A_HOST = (
     *("kernel", "os", "module", "product", "bios", "cpu model", "cpu microcode", "cpu threads"),
     *("memory", "numa nodes", "gpu kernel driver", "gpu runtime", "gpu driver", "gpu gds library"),
 )
-_SETTING, _BOOT_OPTION, _COMMAND_LINE = "setting ", "boot option ", "kernel command line"
-_OF_A_MODEL = ("firmware", "capacity", "block size", "write cache", "scheduler", "gds path")
-_OF_A_MODEL_OR_SLOT = ("pcie link", "pcie payload", "bar size", "bound to", "iommu")
-_OF_A_SLOT = ("numa node", "pcie switches", "acs")
+_SETTING, _BOOT_OPTION, _BOOT_OPTIONS = "setting ", "boot option ", "boot options"
+_OF_A_MODEL = ("firmware",)
+_OF_A_MODEL_OR_SLOT = (
+    *("pcie link", "capacity", "block size", "write cache", "scheduler", "stock engine"),
+    *("bar size", "binding", "iommu", "gds path"),
+)
+_OF_A_SLOT = ("numa node", "pcie uplink", "distance to a GPU", "acs")
 _UNSET = "not set"
+_FOLDER = re.compile(r"(?<![^ (])/[^,()]*/")  # a library or a module may lie under a user's home
+_MEMORY_NOISE = 0.015  # what the firmware reserves varies; a module too few is at least twice this
 
 Found = Iterator[tuple[str, Difference]]  # with the host's name
 
@@ -32,6 +40,7 @@ class _Vote(NamedTuple):
 def departures(hosts: Sequence[Parts]) -> Found:
     """Of hosts that are alike."""
     facts = {parts.host.name: _facts(parts) for parts in hosts}
+    _level_memory([*facts.values()])
     for name in dict.fromkeys(name for own in facts.values() for name in own):
         votes = [
             _Vote(host, None, own.get(name, _UNSET))
@@ -49,17 +58,32 @@ def departures(hosts: Sequence[Parts]) -> Found:
 
 def _facts(parts: Parts) -> dict[str, str]:
     recorded = dict(parts.host.environment)
+    gpus = parts.of(GPU)
     for name in ("kernel driver", "runtime", "driver", "gds library"):
-        if values := {gpu.facts[name] for gpu in parts.of(GPU) if name in gpu.facts}:
+        if values := {_FOLDER.sub("", gpu.facts[name]) for gpu in gpus if name in gpu.facts}:
             recorded[f"gpu {name}"] = ", ".join(sorted(values))
     facts = {k: x for k, x in recorded.items() if k in _OF_A_HOST or k.startswith(_SETTING)}
-    if _COMMAND_LINE in recorded:
+    if words := [each for each in facts.get("module", "").split(", ") if each]:
+        parameters = (word.partition("=") for word in words if re.match(r"\w+=", word))
+        facts |= {f"module parameter {name}": value for name, _, value in parameters}
+        facts["module"] = ", ".join(x for x in words if not re.match(r"\w+=|/", x))
+    if _BOOT_OPTIONS in recorded:
         options = defaultdict(list)
-        for word in recorded[_COMMAND_LINE].split():
+        for word in recorded[_BOOT_OPTIONS].removeprefix("none").split():
             name, _, value = word.partition("=")
             options[_BOOT_OPTION + name.replace("-", "_")].append(value or "set")
         facts |= {"boot": "", **{name: " ".join(values) for name, values in options.items()}}
     return facts
+
+
+def _level_memory(hosts: Sequence[dict[str, str]]) -> None:
+    """Sizes that are nearly the same become the largest of them."""
+    known = (own for own in hosts if re.fullmatch(r"\d+(\.\d+)? GiB", own.get("memory", "")))
+    level, text = math.inf, ""
+    for own in sorted(known, key=lambda own: -float(own["memory"].split()[0])):
+        if (size := float(own["memory"].split()[0])) < level * (1 - _MEMORY_NOISE):
+            level, text = size, own["memory"]
+        own["memory"] = text
 
 
 def _outvoted(name: str, votes: Sequence[_Vote], noun: str) -> Found:
@@ -128,17 +152,26 @@ def _of_devices(kind: str, hosts: Sequence[Parts]) -> Found:
         for devices in [everyone] if fact in _OF_A_SLOT else (x for m, x in models.items() if m):
             slots: dict[str, list[_Vote]] = defaultdict(list)
             for host, part in devices:
-                if fact in part.facts:
-                    value = part.facts[fact]
-                    value = value.partition(":")[0] if fact == "gds path" else value
+                if value := _reading(part, fact):
                     slots[part.slot].append(_Vote(host, part.label, value))
-            yield from _among(f"{kind} {fact}", fact, [*slots.values()], kind)
+            votes = [*slots.values()]
+            # A VM's drives are all of one model, and are made unlike each other on purpose.
+            by_slot_alone = fact in _OF_A_SLOT or hosts[0].host.virtual
+            shared = [] if fact in _OF_A_MODEL else [each for each in votes if len(each) > 1]
+            pooled = [] if by_slot_alone and fact not in _OF_A_MODEL else [*chain(*votes)]
+            yield from _among(f"{kind} {fact}", shared, pooled, kind)
 
 
-def _among(name: str, fact: str, slots: Sequence[list[_Vote]], noun: str) -> Found:
+def _reading(part: Part, fact: str) -> str:
+    if fact != "gds path":
+        return part.facts.get(fact, "")
+    # There is one for each folder. After the verdict comes the evidence, which always differs.
+    verdicts = {text.partition(":")[0] for key, text in part.facts.items() if key.startswith(fact)}
+    return ", ".join(sorted(verdicts))
+
+
+def _among(name: str, shared: Sequence[list[_Vote]], pooled: list[_Vote], noun: str) -> Found:
     """A slot that several hosts have says what is usual for it. Any other goes by the model."""
-    shared = [] if fact in _OF_A_MODEL else [votes for votes in slots if len(votes) > 1]
-    pooled = [vote for votes in slots for vote in votes] if fact not in _OF_A_SLOT else []
     by_model = {(host, x.device): x for host, x in _outvoted(name, pooled, noun)}
     is_settled = set()
     for votes in shared:

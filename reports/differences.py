@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tutti_qual.reports import scales
 from tutti_qual.reports.configuration import departures
-from tutti_qual.reports.model import Difference, RunRecord
+from tutti_qual.reports.model import Difference, HostRecord, RunRecord
 from tutti_qual.reports.outliers import Distribution, Point, distributions
 from tutti_qual.reports.parts import like_hosts
 from tutti_qual.reports.text import counted, figure
@@ -43,12 +43,27 @@ def record_differences(run: RunRecord) -> None:
         run.hosts[name].differences = found
 
 
+def difference_lines(hosts: Iterable[HostRecord]) -> list[str]:
+    """For a terminal. What several hosts or devices share takes one line."""
+    shared: dict[tuple[object, ...], list[tuple[str, Difference]]] = defaultdict(list)
+    for host in hosts:
+        for each in host.differences:
+            own = (host.name, each.device) if each.kind == KIND else ()
+            shared[(each.name, each.value, each.usual, *own)].append((host.name, each))
+    lines = []
+    for (name, first), *rest in sorted(shared.values(), key=len):
+        others = len({host for host, _ in rest} - {name})
+        more = counted(others, "more host") if others else counted(len(rest), "more device")
+        lines.append(f"{name}{f' (and {more})' * bool(rest)}: {first.text}")
+    return lines
+
+
 def _of_measurements(figures: Iterable[Distribution]) -> Iterator[tuple[str, Difference]]:
     """One for each device and topic, since a slow drive is slow in a hundred figures."""
     hosts: dict[tuple[str, str], list[_Outlier]] = defaultdict(list)
     for one in figures:
         for point in one.outliers:
-            topic = one.name if one.scale.topic == "other" else one.scale.topic
+            topic = one.name if one.scale.topic == scales.OTHER else one.scale.topic
             hosts[point.host, topic].append((one, point))
     for (host, _), outliers in hosts.items():
         for device, own in _by_device(outliers).items():

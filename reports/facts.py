@@ -36,6 +36,7 @@ def provenance_of(host: HostRecord) -> dict[str, str]:
         of = f" of run {number}" * (len(host.invocations) > 1)
         facts |= {f"tool{of}": str(each.tool), f"command{of}": each.command}
         facts[f"selection{of}"] = each.selection
+        facts |= {f"baseline{of}": each.baseline} if each.baseline else {}
     for test, entry in host.waivers.items():
         facts[f"waiver for {test}"] = "; ".join(map(described, waivers_in(entry)))
     if host.inventory:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tutti_native.errors import DATA_CORRUPTION
 from tutti_qual.reports.claims import Claim, Level, levels
 from tutti_qual.reports.culprit import attributed
-from tutti_qual.reports.limits import limit_gaps, limits_of
+from tutti_qual.reports.limits import BASELINE_CHECK, limit_gaps, limits_of
 from tutti_qual.reports.provenance import Hardware
 from tutti_qual.reports.text import counted
 
@@ -166,7 +166,9 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
     if level.disposable:
         hardware = "the module"
     parts = [hardware, *(f"{n} {what}" for what, n in reservations.items() if n)]
-    if accepts and host.inventory and not limits_of(host):
+    if (BASELINE_CHECK, None) in host.results:
+        parts.append("held against a baseline")
+    elif accepts and host.inventory and not limits_of(host):
         parts.append("no limits set")
     if accepts and host.subjects.get("module") == "fail":
         parts.append("on a module that failed")

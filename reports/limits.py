@@ -10,6 +10,7 @@ from tutti_qual.reports.claims import Level
 if TYPE_CHECKING:
     from tutti_qual.reports.model import HostRecord
 
+BASELINE_CHECK = "baseline::covers_the_host"
 # The figures that come from moving data on a declared path.
 _OF_A_PATH = re.compile(
     r"cpu\.|stock\.|gpu(\d+|s)\.((striped|objects|shared)\.)?(seq|rand|layerwise|gds)"

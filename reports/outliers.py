@@ -84,6 +84,9 @@ def distributions(hosts: Iterable[Parts], title: str) -> list[Distribution]:
         _place(one)
         kinds[one.scale, one.model, one.emulated].append(one)
     for kind in kinds.values():
+        if kind[0].emulated and len(kind) >= _LEAST_WITNESSES:
+            for one in kind:
+                one.lone_bar = 2 * BAR
         _name_outliers([one for one in kind if one.deviation < math.inf])
     return [found[key] for key in sorted(found)]
 
@@ -116,18 +119,22 @@ def _place(one: Distribution) -> None:
 
 
 def _deviation(one: Distribution, gaps: Sequence[float]) -> float:
-    """Never so small that a trifle counts, and larger the fewer there are to learn it from."""
-    scale = one.scale
-    others = max(len(gaps) // len({x.source.slot for x in one.points}), 2) - 1
-    if not all(one.points[0].source.slot):
-        others = len(gaps) - 1
-    least = scale.least or max(abs(one.usual) / 4, 1e-9)
-    least *= 1 + 4 / others * (scale.topic in (SPEED, "other"))
-    if one.emulated and scale.topic == SPEED:
-        least = _LEAST_EMULATED if scale in (scales.RATE, scales.TIME) else math.inf
-        return least / BAR
+    """It is taken to be larger, the fewer there are to learn it from."""
+    others = len(gaps) - 1
+    if all(one.points[0].source.slot):  # each path is held against its own slots
+        others = max(len(gaps) // len({point.source.slot for point in one.points}) - 1, 1)
     seen = _MAD_TO_DEVIATION * median_low(map(abs, gaps)) * (1 + 2 / others)
-    return max(seen, least / BAR)
+    is_load = one.emulated and one.scale.topic == SPEED
+    return max(0 if is_load else seen, least_deviation(one, others))
+
+
+def least_deviation(one: Distribution, others: int) -> float:
+    """However well the others agree, a trifle does not count."""
+    scale = one.scale
+    if one.emulated and scale.topic == SPEED:
+        return _LEAST_EMULATED / BAR if scale in (scales.RATE, scales.TIME) else math.inf
+    least = scale.least or max(abs(one.usual) / 4, 1e-9)
+    return least * (1 + 4 / others * (scale.topic in (SPEED, scales.OTHER))) / BAR
 
 
 def _name_outliers(kind: Sequence[Distribution]) -> None:
@@ -139,9 +146,9 @@ def _name_outliers(kind: Sequence[Distribution]) -> None:
     if not devices:
         return
     furthest = sorted(max(point.distance for _, point in own) for own in devices.values())
-    lone_bar = max(BAR, _reach_of_chance(furthest, kind[0].scale))
-    if kind[0].emulated and len(kind) >= _LEAST_WITNESSES:
-        lone_bar = max(lone_bar, 2 * BAR)
+    lone_bar = kind[0].lone_bar
+    if not kind[0].emulated:
+        lone_bar = max(lone_bar, _reach_of_chance(furthest, kind[0].scale))
     for one in kind:
         one.lone_bar = lone_bar
     for own in devices.values():
@@ -164,7 +171,7 @@ def _reach_of_chance(furthest: Sequence[float], scale: Scale) -> float:
 
 def _sure_distance(one: Distribution, point: Point) -> float:
     """What is left of its distance once the disagreement between its own repeats is taken off."""
-    scale, spread = one.scale, abs(point.measurement.spread or 0)
+    scale, spread = one.scale, 2 * abs(point.measurement.spread or 0)  # their whole range
     doubt = abs(point.value) * spread if scale.offset is None else math.log1p(spread)
     distance = abs(point.distance) - doubt / one.deviation
     if point.distance > 0:

@@ -30,7 +30,7 @@ class Part:
 
 
 class Source(NamedTuple):
-    """What a measurement is a measurement of."""
+    """The devices that a figure speaks for."""
 
     model: str  # `MODEL`, `4 x MODEL` or `MODEL with GPU MODEL`; empty if one is unknown
     drive: str | None
@@ -105,7 +105,8 @@ class Parts:
         gpu = self._find(True, index) if index else None
         models = [self._find(False, target).model] if target else []
         if is_joint and target:  # it is filed under one drive, and is the total of all
-            drives = self.host.hardware.scratch or [part.slot for part in self.of(DRIVE)]
+            drives = {drive for _, drive in self.host.results if drive} or {target}
+            drives = drives.intersection(self.host.hardware.scratch) or drives
             each = Counter(sorted(self._find(False, drive).model for drive in drives))
             models, target = [" + ".join(f"{n} x {model}" for model, n in each.items())], None
             models = [""] if "" in each else models

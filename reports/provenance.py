@@ -48,6 +48,7 @@ class Invocation:
     addopts: str = ""  # PYTEST_ADDOPTS
     started: float = 0
     tool: Tool = Tool()
+    baseline: str = ""  # the file, with a digest of its limits
 
     @property
     def command(self) -> str:

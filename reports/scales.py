@@ -25,7 +25,7 @@ class Scale:
         return position if self.offset is None else math.exp(min(position, 700)) - self.offset
 
 
-SPEED = "speed"
+SPEED, OTHER = "speed", "other"
 RATE = Scale(SPEED, LOWER, math.log(1.08), learnt=True)
 TIME = Scale(SPEED, HIGHER, math.log(1.15), lone=5, learnt=True)
 TAIL = Scale(SPEED, HIGHER, math.log(1.5), lone=9, learnt=True)
@@ -39,8 +39,8 @@ HISTORY = Scale("wear", HIGHER, math.log(4), 10)
 ERRORS = Scale("errors", HIGHER, 0.1, 1)
 HEAT = Scale("heat", HIGHER, 12, None)
 BY_CHANCE = Scale("chance", EITHER, math.inf, None)  # how often a provoked race was seen
-UNKNOWN = Scale("other", EITHER, math.log(1.25), lone=9, learnt=True)
-SIGNED = Scale("other", EITHER, 0, None, lone=9, learnt=True)
+UNKNOWN = Scale(OTHER, EITHER, math.log(1.25), lone=9, learnt=True)
+SIGNED = Scale(OTHER, EITHER, 0, None, lone=9, learnt=True)
 
 # The first that matches `NAME UNIT`.
 _RULES = (

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.reports.runs import DRIVE, bandwidth, host, name_of
+from tests.reports.runs import DRIVE, bandwidth, host, name_of, result
 from tutti_qual.cli import main
 from tutti_qual.reports.run import Run
 
@@ -71,3 +71,39 @@ def test_what_is_not_a_run_is_one_clear_error(tmp_path, capsys, command, text):
         (tmp_path / "verdict.json").write_text(text)
     assert main([command, *[str(tmp_path)] * (1 + (command == "compare"))]) == 2
     assert "Name the folder of a run" in capsys.readouterr().err
+
+
+def placed(folder, drives):
+    """`drives` has a serial and a speed for each host and address. Each host's first drive
+    also carries a test of them all."""
+    run, begun = Run.open(folder), {}
+    for (name, address), (serial, speed) in drives.items():
+        if name not in begun:
+            begun[name] = host(run, name)
+            begun[name].add(result(1, "passed", target=address))
+        begun[name].describe({f"{address} serial": serial})
+        begun[name].add(result(0, "passed" if speed > 2000 else "failed", target=address))
+        bandwidth(begun[name], speed, model=serial[0], target=address)
+    run.finish(html=False)
+    return str(run.folder)
+
+
+@pytest.mark.parametrize("far", [("a", "0000:09:00.0"), ("b", DRIVE)])
+def test_a_drive_is_followed_by_its_serial(tmp_path, capsys, far):
+    near = ("a", DRIVE)
+    old = placed(tmp_path / "1", {near: ("X1", 6000), far: ("Y1", 1000)})
+    new = placed(tmp_path / "2", {near: ("Y1", 1000), far: ("X1", 3000)})
+    assert main(["compare", "--check", "--json", old, new]) == 0
+    changes = [x for x in json.loads(capsys.readouterr().out) if x["kind"] != "Hosts"]
+    assert [(x["subject"], x["before"], x["after"]) for x in changes] == [
+        ("drive X1", " ".join(near), " ".join(far)),
+        ("drive Y1", " ".join(far), " ".join(near)),
+        ("read.peak_bandwidth", "6,000 MB/s", "3,000 MB/s"),
+    ]
+
+
+def test_a_serial_that_shows_twice_is_not_followed(tmp_path, capsys):
+    old = placed(tmp_path / "1", {("a", DRIVE): ("X1", 6000)})
+    new = placed(tmp_path / "2", {("b", DRIVE): ("X1", 6000), ("a", DRIVE): ("X1", 6000)})
+    main(["compare", old, new])
+    assert "Moved" not in capsys.readouterr().out

@@ -2,19 +2,23 @@
 
 import difflib
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import pytest
 
 from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
-from tutti_qual.inventory.model import SOURCES, Limit, waivers_in
+from tutti_qual.inventory.baseline import Baseline
+from tutti_qual.inventory.model import SOURCES, waivers_in
 from tutti_qual.inventory.normalise import entry_of
 from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports import culprit
+from tutti_qual.reports.baseline import Coverage, limit_on
 from tutti_qual.reports.claims import claims_about
+from tutti_qual.reports.limits import BASELINE_CHECK
 from tutti_qual.reports.model import Key, Measurement, Result, join_parts, names_of
+from tutti_qual.reports.parts import Parts
 from tutti_qual.reports.provenance import Hardware, Invocation
 from tutti_qual.reports.rounds import Rounds
 from tutti_qual.reports.run import Run
@@ -28,9 +32,15 @@ from tutti_qual.site import Site
 
 
 class Ledger:
-    def __init__(self, run: Run, plan: Plan, invocation: Invocation | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        plan: Plan,
+        invocation: Invocation | None = None,
+        baseline: Baseline | None = None,
+    ) -> None:
         invocation = invocation or Invocation([], len(plan.steps), 0, every_file=False)
-        self.plan = plan
+        self.plan, self._baseline = plan, baseline
         self.host = plan.site.host
         self._planned = {step: step.planned for step in plan.steps}
         if not invocation.every_file:
@@ -117,7 +127,7 @@ class Ledger:
         self.report.evidence.take(extras.get("evidence", {}))
         self.report.record.hardware |= Hardware(**extras.get("hardware", {}))
         self._perf_ran |= has(step.item, "perf") and result.outcome == "passed"
-        figures = [self._measure(step, each, emulated) for each in extras.get("measurements", ())]
+        figures = [*self._measure(step, extras.get("measurements", ()), emulated)]
         missed = [_missed(figure) for figure in figures if _misses(figure)]
         if missed and result.outcome == "failed":
             result = replace(result, reason=join_parts([result.reason, *missed]))
@@ -166,22 +176,21 @@ class Ledger:
         detail = f"{result.reason}\n\n{result.detail}"
         return replace(result, outcome="waived", reason=ruling.reason, detail=detail)
 
-    def _measure(self, step: Step, data: Mapping[str, Any], emulated: bool) -> Measurement:
+    def _measure(
+        self, step: Step, taken: Collection[Mapping[str, Any]], emulated: bool
+    ) -> Iterator[Measurement]:
         limits = {**self.host.limits, **(step.target.limits if step.target else {})}
-        limit = limits.get(data["name"], Limit())
-        figure = Measurement(
-            target=step.address,
-            test=step.id,
-            emulated=emulated,
-            limit_min=limit.min,
-            limit_max=limit.max,
-            **data,
-        )
-        self._measured |= {(figure.name, None), (figure.name, step.address)}
-        self.report.measure(figure)
-        if _is_ours(step) and not can_be_measured(figure.name, [step.item]):
-            self.report.note(f"{step.id} should declare {figure.name} in its `measures` marker")
-        return figure
+        parts = Parts(self.report.record) if self._baseline and taken else None
+        for data in taken:
+            figure = Measurement(target=step.address, test=step.id, emulated=emulated, **data)
+            learnt = limit_on(figure, self._baseline, parts) if self._baseline and parts else None
+            if limit := limits.get(figure.name, learnt):
+                figure = replace(figure, limit_min=limit.min, limit_max=limit.max)
+            self._measured |= {(figure.name, None), (figure.name, step.address)}
+            self.report.measure(figure)
+            if _is_ours(step) and not can_be_measured(figure.name, [step.item]):
+                self.report.note(f"{step.id} should declare {figure.name} in its `measures` marker")
+            yield figure
 
     def close(
         self,
@@ -194,6 +203,7 @@ class Ledger:
             if judged := culprit.pace(self.report.record, drive):
                 result = Result(culprit.PACE_CHECK, drive, "", *judged, subject="module")
                 self.report.add(self._waived(result, waivable=True))
+        self._close_baseline(items)
         self._report_waivers(deselected)
         wanted: list[tuple[str, str | None]] = [(name, None) for name in self.host.limits]
         wanted += [(name, str(each.bdf)) for each in self.host.targets for name in each.limits]
@@ -206,6 +216,20 @@ class Ledger:
             if (name, target) not in self._measured:
                 due = every_perf_test and self._perf_ran and name.startswith(used)
                 self._unmeasured(name, target, is_error=due or not can_be_measured(name, items))
+
+    def _close_baseline(self, items: Collection[pytest.Item]) -> None:
+        record = self.report.record
+        if self._baseline:
+            coverage = Coverage(record, self._baseline)
+            result = coverage.result(lambda name: can_be_measured(name, items))
+            self.report.add(self._waived(result, waivable=True))
+            if unchecked := coverage.unmeasured():
+                self.report.note(
+                    f"no selected test measured {len(unchecked)} of the baseline's limits, "
+                    f"such as the one on {unchecked[0]}"
+                )
+        elif (old := record.results.get((BASELINE_CHECK, None))) and old.outcome != "failed":
+            self.report.forget(old.key)  # it does not speak for this run's figures
 
     def _report_waivers(self, deselected: Collection[str]) -> None:
         selected = {name for step in self.plan.steps for name in names_of(step.id)}

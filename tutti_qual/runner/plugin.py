@@ -2,11 +2,13 @@
 
 import shutil
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tutti_native.errors import QualError
+from tutti_qual.inventory.baseline import load_baseline
 from tutti_qual.reports import layout
 from tutti_qual.reports.run import Run
 from tutti_qual.runner.dispatch import Dispatcher
@@ -72,9 +74,11 @@ class Supervisor:
     def _open(self, session: pytest.Session, plans: Sequence[Plan]) -> tuple[Run, list[Ledger]]:
         invocation = self._selection.invocation(session.items, self._base)
         omitted = [plan_host(plan.site, self._deselected, self._base) for plan in plans]
+        baseline = self._config.option.baseline and load_baseline(self._config.option.baseline)
+        invocation = replace(invocation, baseline=str(baseline or ""))
         run = Run.open(self._config.option.report_dir)
         run.record.invocation = invocation
-        ledgers = [Ledger(run, plan, invocation) for plan in plans]
+        ledgers = [Ledger(run, plan, invocation, baseline) for plan in plans]
         for ledger, others in zip(ledgers, omitted, strict=True):
             ledger.drop_vanished(others.steps)
             ledger.leave_out(others.runnable)

@@ -110,6 +110,7 @@ def reached_by(site: Site, given: argparse.Namespace) -> list[str]:
         "ssh-config": given.ssh_config,
         "module-dir": given.module_dir,
         "waivers": given.waivers,
+        "baseline": getattr(given, "baseline", None),
         "report-dir": given.report_dir,
     }
     words = [f"--{option}={path}" for option, path in paths.items() if path]

@@ -10,6 +10,7 @@ from tutti_qual.host.doctor.bearing import Use, about, result_id
 from tutti_qual.host.doctor.checks import CHECKS, examine, lab_checks, title
 from tutti_qual.host.doctor.finding import Finding, Scope, Status, ok, problem
 from tutti_qual.host.links import chain_of
+from tutti_qual.host.traits import read_traits
 from tutti_qual.recorder import NEXT_PART, Recorder
 from tutti_qual.site import Site
 
@@ -40,6 +41,10 @@ class Preflight:
         self._recorder, self._find_gpu = record, find_gpu
         self.findings = record_findings(site, record)
         self._scope = _scope(site)
+        for key, value in read_traits(
+            self._scope, site.target.bdf if site.target else None
+        ).items():
+            record.describe(key, value)
         self._judged: set[tuple[Activity, bool]] = set()
         self._looked_again = self._in_full = False
 
