@@ -111,4 +111,6 @@ def _against(point: Point) -> str:
     ratio = point.value / point.usual
     if ratio >= 2:
         return f"{ratio:,.1f} times"
+    if ratio < 0.1:
+        return f"{ratio:.1%} of"
     return f"{abs(ratio - 1):.0%} {'above' if ratio > 1 else 'below'}"
