@@ -1,5 +1,7 @@
 """The layerwise workload of whole objects, and several GPUs on the same drives."""
 
+from dataclasses import replace
+
 import pytest
 
 from tutti_native.accel import Accelerator
@@ -132,7 +134,7 @@ def test_a_shared_request_lasts_until_its_slowest_gpu_ends():
 @pytest.mark.gpu
 def test_two_ranks_with_full_batches_verify_on_a_gpu(accel):
     """Both are on the one GPU, which is all that the software controller can serve."""
-    work = ObjectWorkload(layers=2, ctx_tokens=1200 * 256, tensor_kb=32, page_kb=4, requests=1)
+    work = replace(SMALL, ctx_tokens=1200 * 256, tensor_kb=32, page_kb=4)
     drives = [SoftDrive(accel, 80 * MIB) for _ in range(4)]
     with Accelerator(accel.runtime, accel.index) as second:
         ranks = ranks_on([accel, second], drives, [Share(0, 2), Share(1, 2)], work)
