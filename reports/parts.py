@@ -13,7 +13,7 @@ DRIVE, GPU = "drive", "GPU"
 _ADDRESS = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _OF_A_PART = re.compile(rf"(gpu )?({_ADDRESS}|(?<=gpu )\d+)(?: (.+))?")
 _GPU_IN_NAME = re.compile(r"(?<![^.])gpu(\d+)(?=\.)")
-_JOINT = re.compile(r"\.(together|striped)\.")
+_JOINT = re.compile(r"\.(together|striped|objects|shared)\.")
 _LEAST_DELIVERY = 3
 
 

@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from tests.reports.made_up import Server, in_memory, name_of, servers
+from tests.reports.made_up import Server, in_memory, servers
 from tutti_qual.inventory.baseline import load_baseline
 from tutti_qual.reports.baseline import limit_on
 from tutti_qual.reports.differences import study
@@ -13,7 +13,7 @@ from tutti_qual.reports.learning import learn
 from tutti_qual.reports.parts import Parts
 
 HOSTS = 1200  # for each size of delivery
-SLOWDOWNS = (0.08, 0.12, 0.15, 0.2, 0.3)
+SLOWDOWNS = (0.08, 0.12, 0.2, 0.35)
 
 
 def baseline_of(run):
@@ -30,9 +30,11 @@ def misses(host, baseline):
 
 
 def false_alarms(size, hosts):
-    """How many sound hosts are named, and how many fail the delivery before theirs' baseline."""
+    """How many sound hosts are named, and how many fail the previous delivery's baseline."""
     named = failed = 0
-    runs = (in_memory(servers(size, seed=f"{size} {n}")) for n in range(hosts // size + 1))
+    runs = (
+        in_memory(servers(size, seed=f"delivery {n} of {size}")) for n in range(hosts // size + 1)
+    )
     for before, run in itertools.pairwise(runs):
         named += sum(map(bool, study(run).differences.values()))
         baseline = baseline_of(before)
@@ -40,19 +42,19 @@ def false_alarms(size, hosts):
     return named, failed
 
 
-def found(size, slowdown, trials=20):
+def found(run, baseline, slowdown, trials=20):
     """How often one slow drive is named, and how often it fails its like's baseline."""
     named = failed = 0
     for seed in range(trials):
-        run = in_memory(servers(size - 1, seed=seed % 2))
-        slow = Server(name_of(size), "slow drive", seed, slowdown).record()
-        failed += bool(misses(slow, baseline_of(run)))
-        run.hosts[slow.name] = slow
-        named += bool(study(run).differences[slow.name])
+        slow = Server("slow", "slow drive", seed, slowdown).record()
+        failed += bool(misses(slow, baseline))
+        named += bool(study(replace(run, hosts={**run.hosts, "slow": slow})).differences["slow"])
     return f"{named} and {failed} of {trials}"
 
 
 if __name__ == "__main__":
     for size in (2, 5, 40):
         print(f"{size} hosts: named and failed, of {HOSTS} sound: {false_alarms(size, HOSTS)}")
-        print(*(f"  {x:.0%} slower: {found(size, x)}" for x in SLOWDOWNS), sep="\n", flush=True)
+        sound = in_memory(servers(size - 1))
+        for slowdown in SLOWDOWNS:
+            print(f"  {slowdown:.0%} slower: {found(sound, baseline_of(sound), slowdown)}")

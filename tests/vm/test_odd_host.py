@@ -8,14 +8,14 @@ from tutti_qual.vm.kernels import find_kernel, known_series
 
 SWEEP = "destructive/performance/test_throughput.py"
 THROTTLED = "0000:00:05.0"
-# Load on this machine would have to slow the sound drives to 10 MiB/s to hide the throttle.
+# Load on this machine would have to slow the sound drives twentyfold to hide the throttle.
 LAB = """
 version: 1
 x-delivery: &delivery {via: [stock], expect: {drives: 2}}
 hosts:
   sound: {<<: *delivery, vm: {drives: [{}, {}]}}
   short: {<<: *delivery, vm: {drives: [{}]}}
-  odd: {<<: *delivery, vm: {kernel: "SERIES", drives: [{}, {throttle_mib_s: 2}]}}
+  odd: {<<: *delivery, vm: {kernel: "SERIES", drives: [{}, {throttle_mib_s: 4}]}}
 """
 
 pytestmark = pytest.mark.timeout(3600)
