@@ -34,13 +34,13 @@ def tree(tmp_path_factory):
     shutil.copy(ROOT / "conftest.py", tree)
     shutil.copy(Path(__file__).with_name("under_tsan.py"), tree)
     flags = {"CFLAGS": "-g -O1 -fsanitize=thread", "LDFLAGS": "-fsanitize=thread"}
-    for package in ("accel", "softctrl"):
+    for package, name in (("accel", "accel"), ("softctrl", "softctrl"), ("submit", "wire")):
         folder = tree / "tutti_native" / package
         script = (
             f"import runpy; runpy.run_path('{folder}/_build.py')['ffibuilder'].compile('built')"
         )
         run([sys.executable, "-c", script], cwd=tree, env=flags, timeout=300)
-        (sanitized,), (plain,) = tree.glob(f"built/**/_{package}.*.so"), folder.glob("*.so")
+        (sanitized,), (plain,) = tree.glob(f"built/**/_{name}.*.so"), folder.glob("*.so")
         sanitized.replace(plain)
     return tree
 

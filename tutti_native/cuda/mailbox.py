@@ -33,8 +33,8 @@ class Mailbox(Resource):
         self._file.truncate(mmap.PAGESIZE)
         self.path = Path(f"/proc/{os.getpid()}/fd/{self._file.fileno()}")
         # The mapping lasts as long as these words, so it outlives the registration.
-        self._words = ffi.from_buffer("uint32_t[]", mmap.mmap(self._file.fileno(), mmap.PAGESIZE))
-        self.buffer = accel.register(address_of(self._words), mmap.PAGESIZE)
+        self._words = memoryview(mmap.mmap(self._file.fileno(), mmap.PAGESIZE)).cast("I")
+        self.buffer = accel.register(address_of(ffi.from_buffer(self._words)), mmap.PAGESIZE)
         accel.own(self)
 
     def __getitem__(self, field: str) -> int:

@@ -1,4 +1,4 @@
-"""Builds the `_wire` extension: the structures that the host shares with the kernels."""
+"""Builds the `_wire` extension: what the host shares with the kernels, and its side of the desk."""
 
 from pathlib import Path
 
@@ -9,6 +9,14 @@ WIRE = (HERE / "wire.h").read_text()
 
 ffibuilder = FFI()
 ffibuilder.cdef(WIRE)
+ffibuilder.cdef(
+    """
+    int io_reply(const struct io_desk *desk, uint32_t blocks);
+    int io_ask(struct io_desk *desk, uint32_t blocks, const char *requests, uint32_t count);
+    """
+)
 ffibuilder.set_source(
-    "tutti_native.submit._wire", WIRE, extra_compile_args=["-Wall", "-Wextra", "-Werror"]
+    "tutti_native.submit._wire",
+    WIRE + (HERE / "desk.c").read_text(),
+    extra_compile_args=["-O2", "-Wall", "-Wextra", "-Werror"],
 )

@@ -1,12 +1,11 @@
 """The submission kernel that stays on the device, and takes requests with no launch."""
 
 import math
-import struct
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from tutti_native import traffic
-from tutti_native.accel import ffi, pointer, u64
+from tutti_native.accel import u64
 from tutti_native.accel.streams import WAIT_SECONDS
 from tutti_native.cuda.context import Context
 from tutti_native.cuda.mailbox import Mailbox
@@ -14,6 +13,7 @@ from tutti_native.cuda.program import Program
 from tutti_native.cuda.rules import WARP, Shape
 from tutti_native.errors import DeadlineError
 from tutti_native.resource import Resource
+from tutti_native.submit._wire import ffi, lib
 from tutti_native.submit.batch import Request, pack_requests
 from tutti_native.submit.kernels import SUBMIT
 from tutti_native.submit.queues import Queues
@@ -21,11 +21,7 @@ from tutti_native.submit.soft import host_address
 from tutti_native.submit.volume import IoBuffer, Volume
 from tutti_native.waiting import wait_until
 
-MOST_REQUESTS = 128
-# Indexes of 8-byte words in struct Desk of submit.cu.
-_POSTED, _REPLIES, _OTHERS = 16, 24, 32
-_FIRST_REQUEST = struct.Struct("<6I")
-_SPINS = 1 << 15  # most replies come within these, sooner than a sleep would notice
+MOST_REQUESTS = 128  # IO_DESK_REQUESTS
 
 
 class _PortableProgram(Resource):
@@ -70,8 +66,7 @@ class Resident(Resource):
         if not 0 < time_limit < math.inf:
             raise ValueError(f"the time limit must be a positive number, not {time_limit}")
         volume = queues.volume
-        self._queues, self._number, self._time_limit = queues, 0, time_limit
-        self._replies = range(_REPLIES, _REPLIES + len(volume.drives))
+        self._queues, self._blocks, self._time_limit = queues, len(volume.drives), time_limit
         self._program: Program | _PortableProgram
         if context:
             cubin = volume.accel.compiler.compile(SUBMIT).read_bytes()
@@ -79,7 +74,7 @@ class Resident(Resource):
         else:
             self._program = _PortableProgram(volume, min(queues.threads, WARP))
         mailbox = self._program.mailbox
-        self._words = ffi.cast("uint64_t *", pointer(host_address(mailbox.buffer)))
+        self._desk = ffi.cast("struct io_desk *", host_address(mailbox.buffer))
         with ExitStack() as undo:
             undo.enter_context(self._program)
             self._program.start(time_limit, undo.enter_context(queues.lend(None, buffer)))
@@ -91,33 +86,19 @@ class Resident(Resource):
         """Do the requests, in no particular order, and wait. Raises as `Queues.finish` does."""
         if not self._undo:
             raise ValueError("the resident kernel is closed")
-        count, data, words = len(requests), pack_requests(requests), self._words
-        if not 0 < count <= MOST_REQUESTS:
-            raise ValueError(f"a message holds 1 to {MOST_REQUESTS} requests, not {count}")
-        if count > 1:
-            others = memoryview(data)[_FIRST_REQUEST.size :].cast("Q")
-            words[_OTHERS : _OTHERS + len(others)] = others.tolist()
-        number = self._number = (self._number + 1) & 0xFFFFFFFF
-        tag = number << 32
-        # A word at a time, and after the others. That relies on x86-64's store order.
-        a, b, c, d, e, f = _FIRST_REQUEST.unpack_from(data)
-        posted = tag | a, tag | b, tag | c, tag | d, tag | e, tag | f, tag | count
-        words[_POSTED : _POSTED + 7] = posted
-        traffic.add(sum([request.size for request in requests]))
-        failed = 0
-        for reply in self._replies:
-            for _ in range(_SPINS):
-                if words[reply] >> 32 == number:
-                    break
-            else:
-                self._await(reply)
-            failed |= words[reply] & 1
-        if failed:
+        if not 0 < len(requests) <= MOST_REQUESTS:
+            raise ValueError(f"a message holds 1 to {MOST_REQUESTS} requests, not {len(requests)}")
+        reply = lib.io_ask(self._desk, self._blocks, pack_requests(requests), len(requests))
+        for request in requests:
+            traffic.add(request.size)
+        if reply and self._await_reply():
             self._queues.finish()
 
-    def _await(self, reply: int) -> None:
+    def _await_reply(self) -> bool:
+        """Returns whether a request failed."""
+
         def replied() -> bool:
-            return bool(self._words[reply] >> 32 == self._number)
+            return bool(lib.io_reply(self._desk, self._blocks) >= 0)
 
         # The kernel gives up on a command after the queues' timeout, and then replies.
         limit, what = WAIT_SECONDS + self._queues.timeout, "the resident submission kernel's reply"
@@ -127,6 +108,7 @@ class Resident(Resource):
                 "the resident submission kernel has ended without a reply. "
                 f"Its time limit was {self._time_limit:g} s. Close it and start another."
             )
+        return bool(lib.io_reply(self._desk, self._blocks))
 
     def close(self) -> None:
         undo, self._undo = self._undo, None

@@ -11,21 +11,13 @@ extern "C" TUTTI_GLOBAL void submit(io_launch launch) {
     TUTTI_THREADFENCE_SYSTEM;
 }
 
-constexpr uint32_t request_words = sizeof(io_request) / 4, most_requests = 128;
+constexpr uint32_t request_words = IO_REQUEST_WORDS, most_requests = IO_DESK_REQUESTS;
 
-// The page through which the host gives the resident kernel its work. resident.py has the offsets.
-// The upper half of each word of `posted` and `replies` is the message's number. So a word vouches
-// for itself, and a lone request costs one read across the bus.
-struct Desk {
-    Mailbox mailbox;
-    alignas(64) u64 posted[request_words + 1];  // the first request, then how many there are
-    alignas(64) u64 replies[IO_MAX_DRIVES];     // the lower half is 1 if anything failed
-    alignas(64) u64 others[(most_requests - 1) * request_words / 2];
-};
-
-static_assert(offsetof(Desk, posted) == 128 && offsetof(Desk, replies) == 192 &&
-                  offsetof(Desk, others) == 256 && sizeof(Desk) <= 4096,
-              "the host's layout");
+static_assert(sizeof(io_request) == 4 * request_words &&
+                  sizeof(io_desk::others) == (most_requests - 1) * sizeof(io_request) &&
+                  sizeof(io_desk::replies) >= 8 * IO_MAX_DRIVES &&
+                  sizeof(io_desk::mailbox) == sizeof(Mailbox) && sizeof(io_desk) <= 4096,
+              "the desk's layout");
 
 struct Message {
     io_request requests[most_requests];
@@ -35,7 +27,7 @@ struct Message {
 };
 
 // Each thread waits for its own word. Returns false if the kernel's life ended first.
-TUTTI_DEVICE TUTTI_FORCEINLINE bool await_word(const u64 *word, uint32_t number,
+TUTTI_DEVICE TUTTI_FORCEINLINE bool await_word(const uint64_t *word, uint32_t number,
                                                const Lifetime &life, uint32_t &value) {
     for (u64 pass = 1;; pass++) {
         // Reading the stop flag is another trip across the bus, so most passes leave it out.
@@ -49,7 +41,7 @@ TUTTI_DEVICE TUTTI_FORCEINLINE bool await_word(const u64 *word, uint32_t number,
 }
 
 // Returns how many requests are now in `message`, or 0 if the kernel is to end.
-TUTTI_DEVICE TUTTI_FORCEINLINE uint32_t receive(const Desk &desk, uint32_t number,
+TUTTI_DEVICE TUTTI_FORCEINLINE uint32_t receive(const io_desk &desk, uint32_t number,
                                                 const Lifetime &life, Message &message) {
     const uint32_t thread = TUTTI_THREAD_IDX_X, threads = TUTTI_BLOCK_DIM_X;
     for (uint32_t i = thread; i <= request_words; i += threads)
@@ -65,7 +57,7 @@ TUTTI_DEVICE TUTTI_FORCEINLINE uint32_t receive(const Desk &desk, uint32_t numbe
     if (count > 1) {
         TUTTI_THREADFENCE_SYSTEM;  // the others are read after the words that announced them
         for (uint32_t i = thread; i < (count - 1) * request_words / 2; i += threads) {
-            const u64 word = tutti::load(&desk.others[i]);
+            const u64 word = tutti::load(reinterpret_cast<const uint64_t *>(desk.others) + i);
             memcpy(reinterpret_cast<char *>(&message.requests[1]) + 8 * i, &word, 8);
         }
     }
@@ -74,16 +66,17 @@ TUTTI_DEVICE TUTTI_FORCEINLINE uint32_t receive(const Desk &desk, uint32_t numbe
 }
 
 // A block for each drive. Every block reads every message, and runs its own drive's requests.
-extern "C" TUTTI_GLOBAL void serve(Desk *desk, void *, u64 ticks, io_launch launch) {
+extern "C" TUTTI_GLOBAL void serve(io_desk *desk, void *, u64 ticks, io_launch launch) {
     TUTTI_SHARED Shared shared;
     TUTTI_SHARED Message message;
-    const Lifetime life(&desk->mailbox, ticks);
+    Mailbox *mailbox = reinterpret_cast<Mailbox *>(desk->mailbox);
+    const Lifetime life(mailbox, ticks);
     launch.requests = reinterpret_cast<uint64_t>(message.requests);
     launch.results = reinterpret_cast<uint64_t>(message.results);
     Driver driver(launch, shared);
     if (TUTTI_THREAD_IDX_X == 0) {
         message.over = 0;
-        tutti::store(&desk->mailbox.ready, 1);
+        tutti::store(&mailbox->ready, 1);
     }
     TUTTI_SYNC_THREADS;
     for (uint32_t number = 1; (launch.count = receive(*desk, number, life, message)); number++) {

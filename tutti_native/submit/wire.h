@@ -90,6 +90,23 @@ struct io_launch {
     uint32_t unused;
 };
 
+#define IO_DESK_REQUESTS 128
+#define IO_REQUEST_WORDS 6
+
+/*
+ * The page through which the host gives the resident kernel its work.
+ *
+ * The upper half of each word of `posted` and `replies` is the message's number. So a word vouches
+ * for itself, and a lone request costs one read across the bus.
+ */
+struct io_desk {
+    uint64_t mailbox[16];          /* a struct Mailbox */
+    uint64_t posted[8];            /* the first request's words, then how many requests there are */
+    uint64_t replies[8];           /* by block. The lower half is 1 if anything failed */
+    struct io_request others[127]; /* the rest of IO_DESK_REQUESTS */
+    uint32_t number;               /* of the newest message, for the host alone */
+};
+
 /* The pattern kernels' view of a batch. */
 struct io_contents {
     uint64_t requests;
