@@ -1,58 +1,59 @@
-/* The peers of benchmarks/gds.py: the same reads with no Python between them. */
+/* The peer of benchmarks/gds.py: bare pread, with one buffer and one part of the file a thread. */
 #include <pthread.h>
 #include <stdint.h>
+#include <time.h>
 #include <unistd.h>
-
-#define MAX_THREADS 256
-
-typedef ssize_t library_read(void *file, void *base, size_t size, off_t offset, off_t skip);
 
 struct share {
 	pthread_t thread;
-	library_read *read;
-	void *file;
-	char *base;
-	off_t skip;
-	size_t size, count, index, threads, buffers;
-	int failed;
+	int fd;
+	char *buffer;
+	size_t size, first, count;
+	double until;
+	int64_t done;
 };
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec + time.tv_nsec / 1e9;
+}
 
 static void *read_share(void *argument)
 {
 	struct share *share = argument;
-	size_t size = share->size;
+	size_t size = share->size, done = 0;
 
-	for (size_t n = share->index; n < share->count && !share->failed; n += share->threads) {
-		off_t at = n * size;
-		ssize_t moved = share->read ?
-			share->read(share->file, share->base, size, at, share->skip + at) :
-			pread((intptr_t)share->file, share->base + n % share->buffers * size, size, at);
+	do {
+		off_t at = (share->first + done++ % share->count) * size;
 
-		share->failed = moved != (ssize_t)size;
-	}
+		if (pread(share->fd, share->buffer, size, at) != (ssize_t)size)
+			return NULL;
+	} while (now() < share->until);
+	share->done = done;
 	return NULL;
 }
 
-/*
- * Reads `count` pieces, and returns 0 if all came whole. With no `read` it uses pread: `file` is
- * then an fd, and `base` has room for `buffers` pieces: a multiple of `threads`.
- */
-int read_pieces(library_read *read, void *file, char *base, off_t skip, size_t size, size_t count,
-		size_t threads, size_t buffers)
+/* Reads among `count` pieces for that long. Returns how many it read, or 0 if any read failed. */
+int64_t read_pieces(int fd, char *buffers, size_t size, size_t count, size_t threads, double seconds)
 {
-	struct share shares[MAX_THREADS];
-	size_t started = 0;
-	int failed = 0;
+	struct share shares[threads];
+	size_t started = 0, each = count / threads;
+	double until = now() + seconds;
+	int64_t done = 0;
 
-	for (; started < threads && started < MAX_THREADS; started++) {
-		shares[started] = (struct share){ 0, read, file, base, skip, size, count,
-						  started, threads, buffers, 0 };
+	for (; started < threads; started++) {
+		shares[started] = (struct share){ 0, fd, buffers + started * size, size,
+						  started * each, each, until, 0 };
 		if (pthread_create(&shares[started].thread, NULL, read_share, &shares[started]))
 			break;
 	}
-	for (size_t i = 0; i < started; i++) {
+	for (size_t i = started; i--;) {
 		pthread_join(shares[i].thread, NULL);
-		failed |= shares[i].failed;
+		done += shares[i].done;
+		started -= !shares[i].done;
 	}
-	return failed || started < threads;
+	return started == threads ? done : 0;
 }

@@ -7,8 +7,9 @@ from pathlib import Path
 import allure
 
 from tutti_native.errors import SetupError
-from tutti_native.gds.kinds import Kind
+from tutti_native.gds.kinds import Kind, Verdict
 from tutti_native.gds.library import GdsLibrary
+from tutti_native.gds.load.result import Result, measurements, path_of
 from tutti_native.gds.proof import Proof, summary
 from tutti_native.gds.sweep import Row, as_csv
 from tutti_qual.host.gds import GdsHost
@@ -74,3 +75,27 @@ def report_rows(
         bars.append(Bar(row.name + caveat, shown))
     allure.attach(as_csv(rows, verdict, emulated), "gds.csv", allure.attachment_type.CSV)
     allure.attach(bar_chart(bars), "direct against staged", allure.attachment_type.SVG)
+
+
+def report_loads(
+    record: Recorder, gpu: int, jobs: Sequence[Sequence[Result]], emulated: bool
+) -> None:
+    """Each job's repeats, as measurements and as a chart whose labels name the paths."""
+    bars, paths = [], {}
+    for repeats in jobs:
+        job, path = repeats[0].job, path_of(repeats)
+        for name, value, unit, spread in measurements(f"gpu{gpu}.load", repeats):
+            record.measure(name, value, unit, spread)
+            if unit == "MiB/s":
+                shown = Measurement(name, value, unit, None, "", spread, emulated)
+                bars.append(Bar(f"{job} ({path.verdict.value if path else job.mode})", shown))
+        if path:
+            paths[job] = path
+    allure.attach(bar_chart(bars), "bandwidth", allure.attachment_type.SVG)
+    _attach("\n".join(f"{job}: {path}" for job, path in paths.items()), "the path of each figure")
+    if others := [
+        f"{k} ({x.verdict.value})" for k, x in paths.items() if x.verdict is not Verdict.DIRECT
+    ]:
+        record.note(
+            f"On GPU {gpu}, these figures are not of a proven direct path: {', '.join(others)}."
+        )

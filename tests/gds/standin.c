@@ -4,7 +4,8 @@
  *
  * GDS_VERSION  "major.minor"
  * GDS_PATH     "direct"; otherwise transfers bounce
- * GDS_BOUNCE   what bounces all the same: writes, batches, streams, unregistered or gpu1
+ * GDS_BOUNCE   what bounces all the same: writes, batches, streams, unregistered, gpu1, or
+ *              busy: the calls of any thread but the first
  * GDS_FAULT    see the uses of fault()
  * GDS_RESULT   what every transfer returns, with errno set to EIO
  */
@@ -171,6 +172,8 @@ static int choose_path(const char *call, int writes, int is_registered, int is_a
 	if (is("GDS_BOUNCE", call) || is("GDS_BOUNCE", writes ? "writes" : "reads") ||
 	    (!is_registered && is("GDS_BOUNCE", "unregistered")) || (gpu && is("GDS_BOUNCE", "gpu1")))
 		is_direct = 0;
+	if (is("GDS_BOUNCE", "busy") && gettid() != getpid())
+		is_direct = 0;
 	if (!is_direct && !may_bounce())
 		return 0;
 	if (!is_direct && !fault("mute") && (log = fopen(getenv(VARIABLES "_LOGFILE_PATH") ?: "", "a"))) {
@@ -203,6 +206,12 @@ static ssize_t transfer(const char *call, int writes, int *handle, char *base, s
 	if (!choose_path(call, writes, slot >= 0, !((size | at | (uintptr_t)(base + skip)) % 4096)))
 		return -5030;
 	base += skip;
+	if (fault(writes ? "misplaced-write" : "misplaced-read"))
+		at ^= size;
+	if (writes && fault("corrupt-write"))
+		base[size - 1] ^= 1;
+	if (!writes && fault("lost-read"))
+		return size;
 	if (writes)
 		return fault("lost-write") ? (ssize_t)size : pwrite(FD(handle), base, size, at);
 	moved = pread(FD(handle), base, size - (fault("short") && size > 1), at);

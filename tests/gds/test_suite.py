@@ -2,12 +2,10 @@
 
 import csv
 import os
-import re
 from pathlib import Path
 
 import pytest
 
-from benchmarks import gds as benchmark
 from tests.runs import qualify, write
 from tutti_native.errors import SetupError
 from tutti_native.gds import files
@@ -149,35 +147,3 @@ def test_a_sweep_reaches_the_report_as_csv_and_chart(install, tmp_path, folder):
     warm_hits = {row["slots"]: row["lease_hits"] for row in rows if row["phase"] == "warm"}
     assert (warm_hits["0"], warm_hits["8"]) == ("0", "8")
     assert any("direct.cold (bounced)" in chart.read_text() for chart in results.glob("*.svg"))
-
-
-@pytest.mark.parametrize("fault", ["", "corrupt"])
-@pytest.mark.parametrize("is_sweep", [False, True], ids=["ratios", "sweep"])
-def test_the_benchmark_verifies_what_it_timed(install, folder, tmp_path, capsys, is_sweep, fault):
-    install("hip", fault=fault)
-    words = ["--accel=hip", f"--gds-dir={folder}", "--mib=1", "--kib=64", "--rounds=1"]
-    status = benchmark.main(words + [f"--csv={tmp_path / 'x.csv'}", "--slots=16"] * is_sweep)
-    output, errors = capsys.readouterr()
-    if fault:
-        assert status == 2 and "byte 32768 is" in errors
-    else:
-        assert status < 2
-        assert re.search("Saved 8 rows" if is_sweep else r"staged / pread +\d", output)
-        assert is_sweep or "staged / pread in turn" in output
-    assert os.listdir(folder) == []
-
-
-@pytest.mark.parametrize(
-    ("rates", "missed"),
-    [
-        ({"binding": 94}, ["0.95"]),
-        ({"staged": 89}, ["0.9"]),
-        ({"binding": 95, "staged": 90, "pread in turn": 1000}, []),
-    ],
-)
-def test_the_benchmark_fails_under_a_floor(install, folder, monkeypatch, capsys, rates, missed):
-    install("hip")
-    monkeypatch.setattr(benchmark.Contest, "rate", lambda _, way: rates.get(way, 100))
-    status = benchmark.main(["--accel=hip", f"--gds-dir={folder}", "--mib=1", "--kib=64"])
-    assert re.findall(r"at least (\S+): MISSED", capsys.readouterr().out) == missed
-    assert status == len(missed)

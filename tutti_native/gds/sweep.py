@@ -2,21 +2,18 @@
 
 import csv
 import io
-import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from tutti_native.accel import Accelerator
-from tutti_native.errors import QualError
-from tutti_native.gds.arena import Arena
 from tutti_native.gds.engines import Files
 from tutti_native.gds.files import Scratch
 from tutti_native.gds.flavours import padded
 from tutti_native.gds.library import Driver
-from tutti_native.gds.reader import Reader, Request, Route
+from tutti_native.gds.load.records import Records
+from tutti_native.gds.reader import Request
 from tutti_native.gds.store import Store
 from tutti_native.gds.verify import Landing, fresh_data
 from tutti_native.nvme.metrics import MIB, median, spread
@@ -81,39 +78,22 @@ class WorkingSet(Resource):
         self._stack.close()
 
 
-def _timed_pass(data: WorkingSet, reader: Reader, batch: int) -> tuple[float, int]:
-    """MiB/s, and how many reads a lease served."""
-    routes: Counter[Route] = Counter()
-    start = time.perf_counter()
-    for at in range(0, len(data.requests), batch):
-        routes.update(reader.read_all(data.requests[at : at + batch]))
-    seconds = time.perf_counter() - start
-    if reader.direct and routes[Route.STAGED]:
-        raise QualError(
-            "the direct pass was staged: the library refused the file, or the folder has no "
-            "O_DIRECT. The path test says why."
-        )
-    return data.size * len(data.requests) / MIB / seconds, routes[Route.LEASE]
-
-
 def measure(data: WorkingSet, case: Case, repeats: int, lease_seconds: float) -> Iterator[Row]:
-    """A cold pass is a new reader's first touch; the warm one follows it at once."""
+    """A cold pass finds no lease; the warm one follows it at once."""
     path = "direct" if case.direct else "staged"
     passes: dict[str, list[tuple[float, int]]] = {"cold": [], "warm": []}
-    # The leases' time stands still while the bytes are verified.
-    paused = 0.0
-
-    def clock() -> float:
-        return time.monotonic() - paused
-
-    with Arena(data.accel, case.slots or 1, padded(data.size), lease_seconds, clock) as arena:
+    places = [place for each in data.requests if (place := data.store.locate(each.key))]
+    with Records(data.accel, places, data.landing.buffer, case.batch) as records:
+        if case.direct:
+            records.read_directly(data.files)
+        else:
+            records.stage(case.slots or 1, lease_seconds)
         for _ in range(repeats):
-            with Reader(data.accel, data.store, arena, data.files, direct=case.direct) as reader:
-                for phase, results in passes.items():
-                    results.append(_timed_pass(data, reader, case.batch))
-                    start = time.monotonic()
-                    data.check(f"the {phase} {path} pass")
-                    paused += time.monotonic() - start
+            records.revoke()
+            for phase, results in passes.items():
+                seconds, hits = records.read(f"the {phase} {path} pass")
+                results.append((data.size * len(places) / MIB / seconds, hits))
+                data.check(f"the {phase} {path} pass")
     for phase, results in passes.items():
         rates = [rate for rate, _ in results]
         shape = data.size, len(data.requests), case.batch, case.slots

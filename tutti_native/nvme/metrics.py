@@ -134,7 +134,7 @@ def spread(values: Sequence[float]) -> float:
     return (max(values) - min(values)) / 2 / middle if middle else 0.0
 
 
-def summarise(source: str, shape: Shape, repeats: Sequence[Sample]) -> list[Measurement]:
+def summarise(source: str, shape: Shape | str, repeats: Sequence[Sample]) -> list[Measurement]:
     """`SOURCE.SHAPE.iops`, `.bandwidth` and `.latency_pN`, for `record.measure(*each)`.
 
     Rates are medians. Percentiles are over all the repeats' commands.

@@ -33,6 +33,11 @@ def bench(gds, gds_scratch, accel):
 
 
 @pytest.fixture
+def lacks_batches(gds):
+    return "" if gds.library.has("batches") else f"{gds.library} has no usable batches"
+
+
+@pytest.fixture
 def lacks_streams(gds):
     return "" if gds.library.has("streams") else f"{gds.library} has no usable streams"
 

@@ -16,16 +16,6 @@ SWEEP = [(depth, size) for depth in (1, 16, 128, 256) for size in (4 * KIB, 5000
 SWEEP += [(16, 4 * MIB), (1, 64 * MIB), (2, 64 * MIB)]
 
 
-@pytest.fixture
-def lacks_batches(gds):
-    return "" if gds.library.has("batches") else f"{gds.library} has no usable batches"
-
-
-@pytest.fixture
-def lacks_streams(gds):
-    return "" if gds.library.has("streams") else f"{gds.library} has no usable streams"
-
-
 @pytest.fixture(
     params=[pytest.param(x, marks=pytest.mark.needs(x)) for x in ("batches", "streams")]
 )

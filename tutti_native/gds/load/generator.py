@@ -1,10 +1,10 @@
-"""A job, made ready to run, and its results."""
+"""A job, made ready to run."""
 
 import math
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -14,12 +14,16 @@ from tutti_native import numa, traffic
 from tutti_native.accel import Accelerator, Buffer
 from tutti_native.gds._gds import ffi, lib
 from tutti_native.gds.engines import Files
-from tutti_native.gds.hostfiles import HostFiles
+from tutti_native.gds.kinds import Kind
 from tutti_native.gds.library import Driver
+from tutti_native.gds.load.admission import admit
 from tutti_native.gds.load.job import Job, JobError
 from tutti_native.gds.load.lane import Lane, Work, host_memory, release, run_lanes
+from tutti_native.gds.load.result import Result
 from tutti_native.gds.load.targets import Target
+from tutti_native.gds.proof import Proof
 from tutti_native.gds.verify import GUARD, WrongDataError, fresh_data
+from tutti_native.gds.witness import Witness
 from tutti_native.nvme import pattern
 from tutti_native.nvme.metrics import Histogram, Sample
 from tutti_native.resource import Resource
@@ -29,26 +33,8 @@ KERNEL = Path(__file__).with_name("turn.cu")
 BANK_BYTES = 512 << 10
 BANKS = 2
 _BLOCK_THREADS, _MOST_BLOCKS = 128, 256
-_GIB = 1 << 30
 # An accelerator's and a library's lists of what they own are for one thread at a time.
 _setting_up = threading.RLock()
-
-
-class Result(NamedTuple):
-    """One run. A latency is that of the storage call, without the copy of a staged transfer."""
-
-    job: Job
-    reads: Sample
-    writes: Sample
-    cpu_seconds: float  # of the whole process, since the libraries have threads of their own
-
-    @property
-    def total(self) -> Sample:
-        return Sample.together([self.reads, self.writes])
-
-    @property
-    def cpu_per_gib(self) -> float:
-        return self.cpu_seconds * _GIB / (self.reads.bytes + self.writes.bytes)
 
 
 class _Thread(NamedTuple):
@@ -61,17 +47,23 @@ class Load(Resource):
     """The threads' buffers for a job. Each thread has its own part of the target.
 
     The `cpu` mode needs no `accel`. The `direct` mode needs `files`: a library's `Driver`, or on
-    the HOST profile `HostFiles`. Loads may be made, run and closed by several threads at once.
+    the HOST profile `HostFiles`. With `proofs`, as a `Witness` takes them, each direct run is
+    watched for its path. Loads may be made, run and closed by several threads at once.
     """
 
     def __init__(
-        self, job: Job, target: Target, accel: Accelerator | None = None, files: Files | None = None
+        self,
+        job: Job,
+        target: Target,
+        accel: Accelerator | None = None,
+        files: Files | None = None,
+        proofs: Mapping[Kind, Proof] | None = None,
     ) -> None:
-        self.job, self.target = job, target
+        self.job, self.target, self._proofs = job, target, proofs
         self._accel = None if job.mode == "cpu" else accel
         self._driver = files if job.mode == "direct" and isinstance(files, Driver) else None
         self._blocks = target.size // job.size
-        _admit(job, target, accel, files)
+        admit(job, target, accel, files)
         near = accel.bdf.sysfs if accel and accel.bdf else target.sysfs
         self.cpus = numa.cpus_near(near) if job.node is None else numa.cpus_of(job.node)
         # A bank is whole batches, and never holds a block twice.
@@ -84,6 +76,12 @@ class Load(Resource):
         with _setting_up, numa.running_on(self.cpus), ExitStack() as self._stack:
             self._set_up()
             self._stack = self._stack.pop_all()
+
+    @property
+    def emulated(self) -> bool:
+        """Whether a stand-in has a part in it."""
+        library = self._driver and self._driver.library
+        return any(each.emulated for each in (self._accel, library) if each)
 
     def _set_up(self) -> None:
         job, accel, stack = self.job, self._accel, self._stack
@@ -176,6 +174,11 @@ class Load(Resource):
             for lane, loop, damage in self._threads
         ]
 
+    def _witness(self) -> Witness | None:
+        if not self._driver or not self._accel or self._proofs is None:
+            return None
+        return Witness(self._driver, self._accel.index, self.job.kinds, self._proofs)
+
     def _samples(self, what: str) -> list[Sample]:
         """Of the reads and of the writes."""
         lanes = [thread.lane for thread in self._threads]
@@ -219,6 +222,7 @@ def run_together(loads: Sequence[Load], seconds: float | None = None) -> list[Re
         for load in loads:  # a file that must be filled anew, before anyone relies on it
             load.target.prepare(load.job)
         work = [each for load in loads for each in load._begin(math.ceil((seconds or 0) * 1e9))]
+        witnesses = [load._witness() for load in loads]
         before = time.process_time()
         run_lanes(work)
         cpu = time.process_time() - before
@@ -232,8 +236,8 @@ def run_together(loads: Sequence[Load], seconds: float | None = None) -> list[Re
         raise
     moved = [reads.bytes + writes.bytes for reads, writes in samples]
     return [
-        Result(load.job, reads, writes, cpu * size / sum(moved))
-        for load, (reads, writes), size in zip(loads, samples, moved, strict=True)
+        Result(load.job, reads, writes, cpu * size / sum(moved), seen.taken(size) if seen else None)
+        for load, (reads, writes), size, seen in zip(loads, samples, moved, witnesses, strict=True)
     ]
 
 
@@ -242,38 +246,3 @@ def _explain(damage: Any) -> str:
     found = pattern.find_mismatch(sector, lba, pattern.SECTOR, damage.write)
     text = found or "the data was still arriving while it was checked"
     return f"the sector at byte {damage.offset} is wrong: {text}"
-
-
-def _admit(job: Job, target: Target, accel: Accelerator | None, files: Files | None) -> None:
-    target.admit(job)
-    if target.size < (least := job.size * job.threads * job.depth):
-        raise JobError(
-            f"{job} needs at least {least} bytes, and has {target.size}. "
-            "Make the file larger, or ask for fewer threads or a smaller size or depth."
-        )
-    if job.verify and target.size // job.size >> 32:
-        raise JobError("at most 2^32 blocks can be verified. Ask for a larger size.")
-    if job.mode != "cpu" and not accel:
-        raise JobError(f"the {job.mode} mode needs a GPU.")
-    if job.mode != "direct":
-        return
-    if isinstance(files, Driver):
-        _admit_batches(job, files)
-    elif not (isinstance(files, HostFiles) and accel and accel.emulated and job.call != "stream"):
-        raise JobError(f"{job} needs a GDS library.")
-
-
-def _admit_batches(job: Job, driver: Driver) -> None:
-    """See `Batch.room_for`. All threads share the pool."""
-    if job.call != "batch" or not driver.library.has("batches"):
-        return
-    if job.depth > driver.largest_batch:
-        raise JobError(f"{driver.library} takes batches of {driver.largest_batch} at most.")
-    if pool := driver.bounce_pool():
-        room = pool.get(min((each for each in pool if each >= job.size), default=0), 0)
-        if job.threads * job.depth > room:
-            raise JobError(
-                f"{driver.library} has bounce buffers for {room} transfers of this size, and "
-                f"would hang on {job.threads * job.depth}. Ask for fewer threads or a smaller "
-                "depth, or forbid compatibility mode."
-            )

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from tutti_native.errors import QualError
 from tutti_native.gds._gds import lib
 from tutti_native.gds.flavours import ALIGNMENT
+from tutti_native.gds.kinds import CALL_FEATURES, Kind
 from tutti_native.nvme.metrics import MIB
 
 # Through the GDS library; through pinned memory and a copy; to host memory only.
 MODES = ("direct", "staged", "cpu")
-CALLS = ("plain", "batch", "stream")
+CALLS = tuple(CALL_FEATURES)
 _RANGES = {
     "size": (ALIGNMENT, 1024 * MIB),
     "threads": (1, 1024),
@@ -49,6 +50,12 @@ class Job:
             raise JobError("plain calls have a depth of 1. Ask for batch or stream calls.")
         if self.mode != "direct" and (self.call == "stream" or not self.registered):
             raise JobError("only the direct mode has stream calls and unregistered buffers.")
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """Of the library's transfers, in the direct mode."""
+        shares = {False: 100 - self.write_percent, True: self.write_percent}
+        return [Kind(self.call, writes, self.registered) for writes in shares if shares[writes]]
 
     def __str__(self) -> str:
         """`staged.randread.64k.t8.batch16.verified`."""

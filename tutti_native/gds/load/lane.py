@@ -104,7 +104,7 @@ class Lane:
             library.require("streams")
             lane.way = lib.TL_STREAM
             lane.queue = [like(lane.queue[0], name) for name in ("ReadAsync", "WriteAsync")]
-            library.call("StreamRegister", lane.stream, getattr(library.flavour, "stream_flags", 0))
+            library.call("StreamRegister", lane.stream, library.flavour.stream_flags)
             self._stack.callback(library.call, "StreamDeregister", lane.stream)
 
     def reset(self) -> None:
