@@ -1,12 +1,14 @@
 """Charts of measurements and of rounds, as SVG that needs no script."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
 from tutti_qual.reports.model import Measurement
 from tutti_qual.reports.rounds import MOST_RANGE, WINDOW, Rounds, Series, mean
 from tutti_qual.reports.text import figure, headline
+from tutti_qual.reports.twins import COMPARED_SUFFIX
 
 _ROW = 22
 _BAR_WIDTH = 280
@@ -41,6 +43,15 @@ def bar_chart(bars: Sequence[Bar]) -> str:
     height = len(bars) * _ROW + 4
     rows = "".join(_row(bar, index * _ROW + 4, left, scale) for index, bar in enumerate(bars))
     return _svg(width, height, rows)
+
+
+def judged_charts(figures: Iterable[Measurement]) -> dict[str, str]:
+    """By title, a chart over one host's drives of each figure that something is judged by."""
+    series = defaultdict(list)
+    for each in figures:
+        if _limits(each) or each.name.endswith(COMPARED_SUFFIX):
+            series[f"{each.name} ({each.unit})"].append(Bar(each.target or "host", each))
+    return {title: bar_chart(bars) for title, bars in sorted(series.items())}
 
 
 def _svg(width: int, height: int, content: str) -> str:

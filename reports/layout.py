@@ -18,7 +18,9 @@ ALLURE_RESULTS = "allure-results"
 REPORT = "report.html"
 HISTORY = "history.json"
 RESULTS_LOG = "results.jsonl"
-HOST_FILES = (RESULTS_LOG, ALLURE_RESULTS, REPORT, HISTORY)
+OCP = "ocp.jsonl"
+HOST_SUMMARIES = (INDEX, OCP)
+HOST_FILES = (*HOST_SUMMARIES, RESULTS_LOG, ALLURE_RESULTS, REPORT, HISTORY)
 
 
 def archive_name(drive: str) -> str:

@@ -77,6 +77,11 @@ def standing(host: "HostRecord", name: str) -> Standing:
     )
 
 
+def claim_gap(host: "HostRecord", claim: Claim) -> str:
+    """What the host's results lack for one claim, or nothing."""
+    return _gap(host, claim, [*host.results.values()])
+
+
 def _unfit(host: "HostRecord", level: Level) -> Iterator[str]:
     """What no rerun can supply until the host or its entry changes."""
     has = host.hardware

@@ -1,6 +1,7 @@
 """A run's folder, from its first incomplete verdict to its pages."""
 
 import contextlib
+import itertools
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -50,7 +51,7 @@ def lock_folder(folder: Path) -> IO[str]:
     return lock
 
 
-def rebuild(place: Path) -> tuple[Path, RunRecord]:
+def rebuild(place: Path, html: bool = True) -> tuple[Path, RunRecord]:
     """Build the pages that an existing run lacks. Its verdict is left as it is."""
     from tutti_qual.reports.publish import publish
 
@@ -58,7 +59,7 @@ def rebuild(place: Path) -> tuple[Path, RunRecord]:
     folder = (place if place.is_dir() else place.parent).absolute()
     with writing(folder), lock_folder(folder):
         record = read_verdict(folder)
-        publish(folder, record, html=True)
+        publish(folder, record, html=html)
     return folder, record
 
 
@@ -90,6 +91,8 @@ class Run:
             # If this run is killed, the last one's summaries must not speak for it.
             for name in (layout.INDEX, layout.JUNIT, layout.MEASUREMENTS):
                 (folder / name).unlink(missing_ok=True)
+            for host, name in itertools.product(run.record.hosts, layout.HOST_SUMMARIES):
+                (folder / host / name).unlink(missing_ok=True)
             on_error.pop_all()
         return run
 

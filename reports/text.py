@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 # What XML forbids, what UTF-8 cannot encode, and what would drive a terminal.
@@ -20,6 +21,10 @@ def headline(text: str, width: int = 200, indent: bool = False) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number or 'no'} {noun}{'s' * (number > 1)}"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{n} {outcome.replace('_', ' ')}" for outcome, n in counts.items() if n)
 
 
 def figure(value: float) -> str:

@@ -1,20 +1,33 @@
-const filter = document.getElementById("filter");
+const byId = (id) => document.getElementById(id);
 const verdicts = ["pass", "fail", "incomplete"];
-const hosts = [...document.querySelectorAll("#hosts > tbody")].map((element) => ({
-  element,
-  text: [...element.querySelectorAll(".summary, .why")]
-    .map((part) => part.textContent.toLowerCase())
-    .join(" "),
-}));
-filter?.addEventListener("input", () => {
-  const words = filter.value.toLowerCase().split(/\s+/);
-  let shown = 0;
-  for (const { element, text } of hosts) {
-    // A failed host's row also says "passed", so a verdict is matched as a whole.
-    element.hidden = !words.every((word) =>
-      verdicts.includes(word) ? word === element.dataset.verdict : text.includes(word),
-    );
-    shown += element.hidden ? 0 : 1;
-  }
-  document.getElementById("shown").textContent = `${shown} of ${hosts.length} hosts`;
+const hosts = [...document.querySelectorAll("#hosts > tbody > tr")];
+let most = 50;
+
+function matches(element, query) {
+  const { verdict, words = "" } = element.dataset;
+  const text = `${element.textContent} ${words}`.toLowerCase();
+  // A failed host's row says "pass" of its other subjects, so a verdict is matched as a whole.
+  const has = (word) => (verdict && verdicts.includes(word) ? word === verdict : text.includes(word));
+  return query.toLowerCase().split(/\s+/).every(has);
+}
+
+function showHosts() {
+  const query = byId("filter")?.value ?? "";
+  hosts.forEach((row, place) => (row.hidden = query ? !matches(row, query) : place >= most));
+  const shown = hosts.filter((row) => !row.hidden).length;
+  byId("all").hidden = Boolean(query) || shown === hosts.length;
+  byId("shown")?.replaceChildren(shown < hosts.length ? `${shown} of ${hosts.length} hosts` : "");
+}
+
+function showAll() {
+  most = Infinity;
+  showHosts();
+}
+
+byId("filter")?.addEventListener("input", showHosts);
+byId("all").addEventListener("click", showAll);
+addEventListener("beforeprint", showAll);
+byId("measurement")?.addEventListener("input", ({ target }) => {
+  for (const plot of byId("rest").children) plot.hidden = !matches(plot, target.value);
 });
+showHosts();

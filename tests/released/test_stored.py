@@ -70,3 +70,11 @@ def test_a_rerun_into_its_run_keeps_a_failure_until_that_test_passes(lab):
     assert mended.status == 0 and mended.tests()["test_fails"]["flaky"]
     assert "flaky: test_sample.py::test_fails" in mended.output
     assert "not mended" in (mended.folder / "index.html").read_text()
+
+
+def test_its_run_gets_a_page_and_a_stream_that_claim_no_level(lab):
+    assert main(["report", "--no-html", str(lab / "run")]) == 0
+    page = (lab / "run/localhost/index.html").read_text()
+    assert "recorded without the claims" in page and "nothing to sign for" in page
+    last = (lab / "run/localhost/ocp.jsonl").read_text().splitlines()[-1]
+    assert json.loads(last)["testRunArtifact"]["testRunEnd"]["result"] == "FAIL"
