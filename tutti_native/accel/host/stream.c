@@ -3,6 +3,7 @@
 
 struct host_stream {
 	pthread_t thread;
+	pthread_cond_t wanted;		/* its own, so that idle streams sleep on */
 	struct host_work *first, *last; /* `first` stays queued while it runs */
 	hostError_t error;		/* the first failure, reported from then on */
 	bool closing;
@@ -54,7 +55,7 @@ static void *serve_stream(void *argument)
 		struct host_work *work = stream->first;
 
 		if (!work) {
-			pthread_cond_wait(&streams_changed, &streams_lock);
+			pthread_cond_wait(&stream->wanted, &streams_lock);
 			continue;
 		}
 		pthread_mutex_unlock(&streams_lock);
@@ -78,7 +79,7 @@ void host_enqueue(hostStream_t stream, struct host_work *work)
 	*(stream->first ? &stream->last->next : &stream->first) = work;
 	stream->last = work;
 	unfinished++;
-	pthread_cond_broadcast(&streams_changed);
+	pthread_cond_signal(&stream->wanted);
 	pthread_mutex_unlock(&streams_lock);
 }
 
@@ -94,7 +95,8 @@ hostError_t hostStreamCreateWithPriority(hostStream_t *stream, unsigned flags, i
 	if (!stream || flags & ~hostStreamNonBlocking)
 		return hostErrorInvalidValue;
 	*stream = calloc(1, sizeof(**stream));
-	if (*stream && !pthread_create(&(*stream)->thread, NULL, serve_stream, *stream))
+	if (*stream && !pthread_cond_init(&(*stream)->wanted, NULL) &&
+	    !pthread_create(&(*stream)->thread, NULL, serve_stream, *stream))
 		return hostSuccess;
 	free(*stream);
 	return hostErrorMemoryAllocation;
@@ -135,9 +137,10 @@ hostError_t hostStreamDestroy(hostStream_t stream)
 	if (AWAIT(!stream->first))
 		return unlock_with(hostErrorTimeout);
 	stream->closing = true;
-	pthread_cond_broadcast(&streams_changed);
+	pthread_cond_signal(&stream->wanted);
 	pthread_mutex_unlock(&streams_lock);
 	pthread_join(stream->thread, NULL);
+	pthread_cond_destroy(&stream->wanted);
 	free(stream);
 	return hostSuccess;
 }
