@@ -43,15 +43,18 @@ static bool library_did(struct tl_lane *lane, const char *call, struct gds_error
     return !error.code || fail(lane, TL_LIBRARY, call, error);
 }
 
+static bool in_time(struct tl_lane *lane, uint64_t since, const char *what)
+{
+    return now() - since <= lane->timeout_ns || fail(lane, TL_LATE, what, CODE(0));
+}
+
 /* Between two looks at something unfinished. Sleeping adds at most a sixteenth to a long wait. */
 static bool give_way(struct tl_lane *lane, uint64_t since, const char *what)
 {
     uint64_t waited = now() - since;
-    if (waited > lane->timeout_ns)
-        return fail(lane, TL_LATE, what, CODE(0));
     if (waited > SPIN_NS)
         nap(waited / 16);
-    return true;
+    return in_time(lane, since, what);
 }
 
 static bool await_event(struct tl_lane *lane, void *event)
@@ -117,7 +120,7 @@ static void reap_aio(struct tl_lane *lane, struct tl_transfer *all, long left, u
     while (left) {
         long count = syscall(SYS_io_getevents, lane->aio, 1L, left, events,
                              &(struct timespec){0, POLL_NS});
-        if (count <= 0 && !give_way(lane, since, "a batch"))
+        if (count <= 0 && !in_time(lane, since, "a batch"))
             return;
         for (long i = 0; i < count; i++, left--) {
             struct tl_transfer *transfer = &all[events[i].data];
