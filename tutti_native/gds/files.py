@@ -28,7 +28,7 @@ def require_space(folder: Path, size: int) -> None:
     if free < size + SPARE_BYTES:
         raise SetupError(
             f"{folder} has {free >> 20} MiB free, and {(size + SPARE_BYTES) >> 20} MiB are "
-            "needed. Make room, or choose another folder with --gds-dir."
+            "needed. Make room, or choose another folder."
         )
 
 
@@ -42,7 +42,7 @@ class Scratch(Resource):
         except OSError as error:
             raise SetupError(
                 f"cannot make files in {parent}: {error.strerror}. "
-                "Name a writable folder with --gds-dir or `gds_dir:`."
+                "Name a writable folder; a test run takes it from --gds-dir or `gds_dir:`."
             ) from None
         self._fds: list[int] = []
 
