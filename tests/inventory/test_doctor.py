@@ -203,7 +203,12 @@ def test_a_healthy_host_gets_an_ok_from_every_check(healthy):
             "peer memory MetaX",
             "problem: no loaded module exports metax",
         ),
-        ({f"{ON_GPU}/vendor": "0x1002"}, "peer memory AMD", "warning"),
+        ({f"{ON_GPU}/vendor": "0x1002"}, "peer memory AMD", "warning: only our snvme"),
+        (
+            {f"{ON_GPU}/vendor": "0x1002", f"boot/config-{RELEASE}": "CONFIG_MODULES=y"},
+            "peer memory AMD",
+            "problem: this driver lends",
+        ),
         ({f"{ON_GPU}/vendor": "0x1ed5"}, "peer memory Moore Threads", "warning"),
     ],
 )

@@ -24,14 +24,15 @@ def export(accel: Accelerator, memory: Buffer) -> DmaBuf:
         # With no flags: an H200 refuses the one that asks for a PCIe mapping.
         call = driver.function(symbol, CUDA_PARAMETERS)
         code = call(fd, memory.address, memory.size, CUDA_HANDLE_TYPE, 0)
+        needs = "NVIDIA's open kernel modules, and a data-centre or workstation GPU"
     else:
         # ROCm exports the whole allocation, and says where the range lies in it.
         call = driver.function(symbol, "void *, size_t, int *, uint64_t *")
         code = call(pointer(memory.address), memory.size, fd, offset)
+        needs = "an amdgpu from Linux 6.4 or ROCm 5.6, or later"
     if code:
         raise SetupError(
             f"{accel} did not export {memory.size} bytes as a dma-buf: {symbol} failed with "
-            f"{code}. That needs Linux 5.12 or later, and from NVIDIA the open kernel modules "
-            "and a data-centre or workstation GPU."
+            f"{code}. It needs {needs}."
         )
     return DmaBuf(int(fd[0]), int(offset[0]))

@@ -121,12 +121,15 @@ class Device(Node):
         return self._map(Ioctl.MAP_DEVICE_MEMORY, address, pages, kind, group)
 
     def maps_dmabufs(self) -> bool:
-        """Whether the module has MAP_DMABUF."""
+        """Whether the module has MAP_DMABUF. The drive need not be bound."""
+        # A module without the call reads no argument. That is asked first, because Tutti's
+        # answers GET_DEV_INFO from the stock driver's memory while the drive is not bound.
+        if self.ioctl(dmabuf.NUMBER, None).errno != errno.EFAULT:
+            return False
         try:
             return bool(self.info().capabilities & dmabuf.CAPABILITY)
         except SnvmeError:
-            # Only a bound drive has capabilities. A module without the call reads no argument.
-            return self.ioctl(dmabuf.NUMBER, None).errno == errno.EFAULT
+            return True  # only a bound drive has capabilities
 
     def map_dmabuf(
         self,
@@ -147,7 +150,7 @@ class Device(Node):
         result = self.ioctl(dmabuf.NUMBER, request)
         what = f"MAP_DMABUF({pages} pages at offset {offset}) on {self.path}"
         cause = dmabuf.CAUSES.get(result.errno)
-        result.check(f"{what} ({cause})" if cause else what)
+        result.check(f"{what} (likely cause: {cause})" if cause else what)
         mapping = self._mapping(what, address, DEVICE_PAGE, received, kind, group)
         mapping.location = dmabuf.location_in(request, pages)
         if direct and mapping.location.host_pages:
@@ -155,7 +158,8 @@ class Device(Node):
             raise dmabuf.NotDirectError(
                 f"{what} is not direct: {mapping.location.host_pages} of {pages} pages lie in host "
                 "memory. A GPU driver puts them there if its BAR is too small, if the kernel "
-                "allows no peer-to-peer DMA on this route, or if it cannot pin its own memory."
+                "allows no peer-to-peer DMA on this route, or if it cannot pin its own memory. "
+                "Run `tutti-qual doctor`."
             )
         return mapping
 

@@ -17,6 +17,8 @@ CAUSES = {
     errno.ERANGE: "a 64 KiB page of the buffer is in pieces on the bus",
     errno.ENODEV: "the exporter has taken the memory back",
     errno.ENOMEM: "the GPU's BAR may have no room left",
+    errno.EINVAL: "a bad range or file, or the kernel allows no peer-to-peer DMA on this route",
+    errno.EOPNOTSUPP: "the exporter lends its memory to no other PCI device",
 }
 
 

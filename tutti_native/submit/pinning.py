@@ -9,6 +9,13 @@ from tutti_native.snvme import DEVICE_PAGE, Device, MapKind, Mapping, QueueGroup
 _BACKEND = Path("/sys/module/snvme/parameters/peer_backend")
 
 
+def _has_backend(accel: Accelerator) -> bool:
+    """Only our module names its backend. Any other is taken to be built for this host's GPU."""
+    if not _BACKEND.exists():
+        return accel.vendor.snvme_backend
+    return _BACKEND.read_text().strip() == accel.vendor.kernel_driver
+
+
 class Pinner:
     """Uses the GPU driver's own calls, as Tutti does, if the module has a backend for them.
 
@@ -16,10 +23,13 @@ class Pinner:
     """
 
     def __init__(self, accel: Accelerator, device: Device, dmabuf: bool | None = None) -> None:
-        self._accel, self._device, vendor = accel, device, accel.vendor
+        self._accel, self._device = accel, device
         if dmabuf is None:
-            possible = bool(vendor.dmabuf_export) and device.maps_dmabufs()
-            dmabuf = possible and _BACKEND.read_text().strip() != vendor.kernel_driver
+            dmabuf = (
+                bool(accel.vendor.dmabuf_export)
+                and not _has_backend(accel)
+                and device.maps_dmabufs()
+            )
         self.dmabuf = dmabuf
 
     def __str__(self) -> str:

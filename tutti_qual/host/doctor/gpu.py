@@ -129,11 +129,7 @@ def _symbols(machine: Machine, table: bytes, kind: GpuKind, name: str) -> Findin
     found = [export for export in exports if export]
     missing = ", ".join(s for s, export in zip(wanted, exports, strict=True) if not export)
     if vendor.dmabuf_export and not vendor.snvme_backend:
-        return warning(
-            "only our snvme can pin this driver's memory, as a dma-buf; Tutti's cannot",
-            "qualify with our module; host memory needs no backend",
-            name,
-        )
+        return _dmabuf_only(machine, name)
     if not vendor.snvme_backend:
         state = f"does not export {missing}" if missing else f"exports {', '.join(wanted)}"
         return warning(
@@ -160,6 +156,21 @@ def _symbols(machine: Machine, table: bytes, kind: GpuKind, name: str) -> Findin
     return unknown(
         f"{module} has all {len(wanted)} symbols, but their licence cannot be read",
         "load snvme, and look for `non-GPLONLY symbol` in `dmesg`",
+        name,
+    )
+
+
+def _dmabuf_only(machine: Machine, name: str) -> Finding:
+    if machine.kernel_option("PCI_P2PDMA") is False:
+        return problem(
+            "this driver lends its memory only as a dma-buf, and moves that to host memory "
+            "under a kernel without CONFIG_PCI_P2PDMA",
+            "boot a kernel that has the option",
+            name,
+        )
+    return warning(
+        "only our snvme can pin this driver's memory, as a dma-buf; Tutti's cannot",
+        "qualify with our module; host memory needs no backend",
         name,
     )
 
