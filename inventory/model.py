@@ -79,6 +79,8 @@ class VmDrive:
     critical_warning: int = 0  # the bits that its SMART log raises
     throttle_burst_seconds: int | None = None  # at four times `throttle_iops`, before it slows
     throttle_swing_seconds: int | None = None  # at `throttle_iops`, then as long at a quarter
+    memory_buffer_mib: int = 0  # the controller's own memory, which Linux lends to its peers
+    switch_port: str | None = None  # direct or redirecting: it shares a switch with such drives
 
 
 @dataclass(frozen=True)

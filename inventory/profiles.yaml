@@ -20,6 +20,16 @@ hosts:
         - {block_size: 4096}
         - {block_size: 512}
 
+  # Linux moves data between these drives' memory buffers only where no port redirects it.
+  peer-to-peer:
+    vm:
+      kernel: 7.x
+      drives:
+        - {queues: 8, memory_buffer_mib: 4}
+        - {queues: 8, memory_buffer_mib: 4, switch_port: direct}
+        - {queues: 8, memory_buffer_mib: 4, switch_port: direct}
+        - {queues: 8, memory_buffer_mib: 4, switch_port: redirecting}
+
   # As on every real host, udev opens each disk that appears, or that a writer closes.
   udev:
     vm:

@@ -292,6 +292,8 @@ _VM_DRIVE: dict[str, Reader[Any]] = {
     "throttle_mib_s": integer(1, 10**6),
     "throttle_burst_seconds": integer(1, 10**5),
     "throttle_swing_seconds": integer(1, 10**5),
+    "memory_buffer_mib": integer(0, 64),
+    "switch_port": choice("direct", "redirecting"),
     "limits": read_limits,
 }
 

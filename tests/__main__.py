@@ -53,7 +53,8 @@ def long_stages():
         if find_kernel(series) != find_kernel(None):
             kernel = ["--vm", "-n1", "--vm-kernel", series, "--tgt", "00:04.0", "--no-html"]
             kernel += ["--via=snvme", "--via=stock"]
-            yield suites(f"linux-{series}", *kernel, "-m", f"({DRIVES}) and not perf")
+            kernel += ["-k", "not submission_standin"]  # test_submission_gpu.py does as much
+            yield suites(f"linux-{series}", *kernel, "-m", f"({DRIVES}) and not (perf or iommu)")
     profile = ["--inventory=inventory/profiles.yaml", "--no-html", "--host"]
     yield suites(
         "odd-controllers", *profile, "odd-controllers", "-m", f"({DRIVES}) and not (once or perf)"

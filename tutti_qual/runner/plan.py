@@ -109,6 +109,10 @@ def _order(item: pytest.Item) -> tuple[int, bool, bool, bool, float, bool]:
     return rung(item), has(item, "recheck"), not early, not common, place, not ladder
 
 
+def _gets_standin(site: Site, item: pytest.Item) -> bool:
+    return bool(has(item, "gpu") and site.host.vm and not (site.host.gpus or site.accel))
+
+
 def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
     host = site.host
     if not needs_target(item):
@@ -116,7 +120,7 @@ def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
     if has(item, "shadow_doorbells"):
         return [s.target for s in (slots(host.vm) if host.vm else []) if s.drive.shadow_doorbells]
     # One target shows what there is to see of the stand-in GPU.
-    if has(item, "once") or has(item, "iommu") or (has(item, "gpu") and host.vm):
+    if has(item, "once") or has(item, "iommu") or _gets_standin(site, item):
         scratch = [target for target in host.targets if target.scratch]
         return [*(scratch or host.targets)][:1]
     return [*host.targets]
@@ -128,11 +132,12 @@ def _why_not(site: Site, item: pytest.Item) -> str:
         return f"needs --via {access}, and this host is qualified via {', '.join(host.accesses)}"
     if has(item, "shadow_doorbells") and not _targets(site, item):
         return "needs a VM drive with `shadow_doorbells: true`, which --vm has"
-    if has(item, "iommu") and not (host.vm and len(host.targets) > 1):
+    borrows = "drives" in getattr(item, "fixturenames", ())
+    if has(item, "iommu") and borrows and not (host.vm and len(host.targets) > 1):
         return "needs a VM with two targets, which --vm has"
-    if has(item, "gpu") and host.vm and not (host.gpus or site.accel or needs_target(item)):
+    if _gets_standin(site, item) and not needs_target(item):
         return "the VM has no GPU, and its stand-in serves only the tests with a drive"
-    if has(item, "vm_only") and not host.vm:
+    if (has(item, "vm_only") or has(item, "iommu")) and not host.vm:
         return "addresses a device that is not a target, so it runs only in a VM: use --vm"
     if has(item, "hazard") and not (host.vm or host.disposable):
         return "may crash the kernel: use --vm, or mark the host `disposable: true`"

@@ -170,6 +170,8 @@ def _kernel_options(vm: Vm) -> str:
     options = _KERNEL_OPTIONS + (" intel_iommu=on" if vm.iommu else "")
     options += " slub_debug=FZP" if vm.slub_debug else ""
     options += " lockdown=integrity" if vm.lockdown else ""
+    if ports := hardware.redirecting_ports(vm):  # ACS bits 2 and 3: requests and completions
+        options += " pci=config_acs=" + ";".join(f"11xx@{port}" for port in ports)
     # QEMU 10 puts every controller in a subsystem, so only the kernel can give plain disks.
     if not any(slot.drive.multipath for slot in hardware.slots(vm)):
         options += " nvme_core.multipath=0"

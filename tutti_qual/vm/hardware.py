@@ -49,6 +49,15 @@ _FABRIC = (
 )
 _FABRIC_BUSES = (0x43, 0x45, 0x61, 0x81)
 
+# The switch of the drives that have a `switch_port`, on a root complex of its own.
+_SWITCH_BUS = 0xC0
+_SWITCH = (
+    f"pxb-pcie,id=peerrc,bus_nr={_SWITCH_BUS},bus=pcie.0,addr=0x18",
+    "pcie-root-port,id=peerlink,bus=peerrc,addr=0,chassis=100",
+    "x3130-upstream,id=peerswitch,bus=peerlink",
+)
+_SWITCH_PORTS = 8
+
 _BLKDEBUG = "driver=raw,file.driver=blkdebug,file.image.filename={file},file.inject-error.0."
 _BACKENDS = {
     None: "driver=raw,file={file}",
@@ -77,9 +86,12 @@ def slots(vm: Vm) -> list[Slot]:
     drives = vm.drives or DEFAULT_DRIVES
     if len(drives) > _MOST_DRIVES:
         raise SetupError(f"a VM holds {_MOST_DRIVES} drives at most. List fewer.")
-    placed = []
+    placed, switched = [], _switched(vm)
     for index, drive in enumerate(drives):
-        if vm.switches and index < len(_FABRIC_BUSES):
+        if drive.switch_port:
+            bus = _SWITCH_BUS + 3 + switched.index(index)
+            bdf, placement = Bdf(0, bus, 0, 0), f"bus=peerport{index}"
+        elif vm.switches and index < len(_FABRIC_BUSES):
             bdf, placement = Bdf(0, _FABRIC_BUSES[index], 0, 0), f"bus=port{index}"
         elif index < len(_SLOTS):
             bdf = Bdf(0, 0, _SLOTS[index], 0)
@@ -90,6 +102,32 @@ def slots(vm: Vm) -> list[Slot]:
         second_port = _second_port(drives[:index]) if drive.dual_port else ""
         placed.append(Slot(index, drive, target, placement, second_port))
     return placed
+
+
+def _switched(vm: Vm) -> list[int]:
+    """The indexes of the drives that have a `switch_port`, in the order of their ports."""
+    found = [index for index, drive in enumerate(vm.drives) if drive.switch_port]
+    if found and (vm.switches or len(found) > _SWITCH_PORTS):
+        raise SetupError(
+            f"`switch_port` is for at most {_SWITCH_PORTS} drives, in a VM without `switches`. "
+            "Take one of them out."
+        )
+    return found
+
+
+def redirecting_ports(vm: Vm) -> list[Bdf]:
+    ports = enumerate(vm.drives[index].switch_port for index in _switched(vm))
+    return [Bdf(0, _SWITCH_BUS + 2, port, 0) for port, kind in ports if kind == "redirecting"]
+
+
+def _switch(vm: Vm) -> list[str]:
+    """Of QEMU's ports only a root port has ACS, so those serve as the downstream ones."""
+    ports = [
+        f"pcie-root-port,id=peerport{index},bus=peerswitch,addr={port},chassis={101 + port},"
+        "io-reserve=0,hotplug=off"
+        for port, index in enumerate(_switched(vm))
+    ]
+    return [*_SWITCH, *ports] if ports else []
 
 
 def _second_port(earlier: tuple[VmDrive, ...]) -> str:
@@ -120,6 +158,7 @@ def machine_arguments(vm: Vm, qemu: Qemu, new_image: Callable[[int], str]) -> li
     if not vm.lockdown:  # where the stand-in GPU's driver could not load
         place = "gpuport" if vm.switches else "pcie.0,addr=3"
         devices.append(f"ivshmem-plain,memdev=gpumem,bus={place}")
+    devices += _switch(vm)
     devices += map(_root_port, range(len(_SLOTS), len(slots(vm))))
     for slot in slots(vm):
         devices += _controller(slot, qemu)
@@ -149,6 +188,8 @@ def _processor_arguments(vm: Vm) -> list[str]:
     # With these two, Linux and libc copy and clear memory by `rep movsb` and `rep stosb`, which the
     # emulator does a byte at a time.
     features = "max,la57=off,erms=off,fsrm=off"
+    # Under an AMD Zen, Linux lets peers reach each other through the root complex.
+    features += ",family=23" * vm.iommu
     # Recent kernels count absent CPUs as possible only under a hypervisor that they know. They do
     # not know QEMU's emulator, but do find its VMware port, given this serial number and no flag.
     processor = ["-cpu", f"{features},hypervisor=off", "-smbios", "type=1,serial=VMware"]
@@ -187,6 +228,7 @@ def _controller(slot: Slot, qemu: Qemu) -> list[str]:
     if qemu.can_hide_shadow_doorbells:
         options += f",dbcs={'on' if drive.shadow_doorbells else 'off'}"
     options += ",ocp=on" * drive.ocp
+    options += f",cmb_size_mb={drive.memory_buffer_mib}" * bool(drive.memory_buffer_mib)
     if drive.critical_warning:
         options += f",smart_critical_warning={drive.critical_warning}"
     devices = []

@@ -1,12 +1,14 @@
 """Queues and buffers in host or device memory."""
 
 import itertools
+from pathlib import Path
 
 import pytest
 
 from tutti_native.nvme.blockio import BlockIo
+from tutti_native.pci import Bdf
 from tutti_native.snvme import DEVICE_PAGE, MapKind, Mapping, UserQueues
-from tutti_native.standin import Counters, StandinGpu, StandinMemory
+from tutti_native.standin import MODULE, Counters, StandinGpu, StandinMemory
 
 from ...safe.conformance import expect
 from ..conformance.probes import RINGS, Ring, disk_check, disk_write, happens, scratch_lba
@@ -16,6 +18,10 @@ PLACEMENTS = list(itertools.product(("host", "device"), repeat=3))[1:]  # of the
 SIZE = 2 * DEVICE_PAGE  # a transfer crosses a device page
 # One way to stop the queues when the GPU takes its memory back.
 may_reset = pytest.mark.kernel_log(r"(?i)reset(ting)? (the )?controller")
+
+
+def standin_address() -> Bdf:
+    return min(Bdf.parse(each.name) for each in Path("/sys/bus/pci/drivers", MODULE).glob("*:*"))
 
 
 def expect_counters(gpu: StandinGpu, before: Counters, after: str) -> None:

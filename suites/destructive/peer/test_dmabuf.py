@@ -8,16 +8,20 @@ from pathlib import Path
 
 import pytest
 
+from tutti_native.accel import Accelerator
 from tutti_native.errors import DATA_CORRUPTION
-from tutti_native.pci import Bdf
+from tutti_native.process import run
 from tutti_native.snvme import DEVICE_PAGE, HOST_PAGE, HUGE_PAGE, MapKind, abi, dmabuf, raw
 from tutti_native.snvme.dmabuf import NotDirectError
-from tutti_native.standin import MODULE, ExportFault
+from tutti_native.standin import MODULE, PATH, ExportFault
+from tutti_native.submit.drive import device_allocator
+from tutti_native.submit.pinning import Pinner
+from tutti_qual.host.standin_runtime import PROFILE
 
 from ...common.expect import expect_error
 from ...safe.conformance import ask, expect
 from ...safe.conformance.holding import abi_rule, defect
-from .placement import SIZE, expect_counters, moves_data
+from .placement import SIZE, expect_counters, moves_data, standin_address
 
 pytestmark = [
     pytest.mark.destructive,
@@ -31,6 +35,12 @@ UDMABUF = Path("/dev/udmabuf")
 UDMABUF_CREATE = abi.number(abi.IN, ord("u"), 0x42, 24)
 
 
+@pytest.fixture
+def standin_gpu(watched_standin):
+    """A dma-buf needs no vendor's backend."""
+    return watched_standin
+
+
 def ask_map(device, fd, offset=0, pages=2, flags=0):
     request, _received = abi.map_request(DEVICE_PAGE, pages)
     return ask.send(device, dmabuf.NUMBER, dmabuf.request_for(request, fd, offset, flags))
@@ -42,17 +52,20 @@ def test_a_range_is_mapped_and_found_in_the_gpus_bar(standin_gpu, queues, keep):
     [io] = queues.add(1)
     with queues.device.map_dmabuf(exported.fd, start, memory.address + start, 2) as data:
         exported.close()  # the map keeps the buffer
-        [gpu] = Path("/sys/bus/pci/drivers", MODULE).glob("*:*")
-        expect.equal("where MAP_DMABUF found the pages", data.location, (0, Bdf.parse(gpu.name)))
+        expect.equal("where MAP_DMABUF found the pages", data.location, (0, standin_address()))
         moves_data(queues, io, data)
     outside = bytes(memory.view[:start]) + bytes(memory.view[start + SIZE :])
     expect.that("DMA to a range of a dma-buf", not any(outside), "the rest untouched", "a change")
 
 
-@pytest.mark.parametrize(("fault", "count"), [("IN_HOST_MEMORY", 2), ("LAST_IN_HOST_MEMORY", 1)])
+@pytest.mark.parametrize(
+    ("fault", "count"),
+    [(ExportFault.IN_HOST_MEMORY, 2), (ExportFault.LAST_IN_HOST_MEMORY, 1)],
+    ids=["whole", "last_page"],
+)
 def test_buffer_that_moved_to_host_memory_is_not_direct(standin_gpu, device, keep, fault, count):
     memory, before = standin_gpu.allocate(SIZE), standin_gpu.counters()
-    exported = keep(standin_gpu.export(memory.address, ExportFault[fault]))
+    exported = keep(standin_gpu.export(memory.address, fault))
     with expect_error("mapped a dma-buf in RAM", NotDirectError, f"not direct: {count} of 2 "):
         device.map_dmabuf(exported.fd, 0, memory.address, 2)
     expect_counters(standin_gpu, before, "that refusal")
@@ -80,11 +93,29 @@ def test_failed_map_holds_nothing_of_the_exporter(standin_gpu, device, keep):
     expect.not_mapped(ask.unmap_device(device, DEVICE_PAGE), "those refused MAPs")
 
 
+@pytest.mark.hazard
+@pytest.mark.module_wide
+def test_with_no_backend_a_dmabuf_is_chosen_and_holds_its_exporter(
+    standin_driver, snvme, drive_session, gpus
+):
+    """As on a host with an AMD GPU. No file of the stand-in stays open to hold its driver."""
+    if snvme.parameter("peer_memory") is None:
+        pytest.skip("this snvme cannot be loaded without a backend")
+    snvme.reload(peer_memory="none")
+    with Accelerator(gpus.runtime(PROFILE)) as gpu, drive_session.claim.node.open() as device:
+        with device_allocator(gpu)(SIZE) as memory:
+            data = Pinner(gpu, device).pin(memory)
+            expect.equal("where the pages were found", data.location, (0, gpu.bdf))
+        run(["rmmod", MODULE], timeout=60, check=False)
+        kept = os.path.exists(PATH)
+    expect.that("rmmod of the GPU driver under a dma-buf map", kept, "a refusal", "it unloaded")
+
+
 @pytest.fixture
-def udmabuf(huge_pages, keep):
+def udmabuf(huge_pages):
     """A dma-buf of one huge page, and the address at which the CPU sees that page."""
     if not UDMABUF.exists():
-        pytest.skip(f"this kernel has no {UDMABUF}; Debian's have it from 6.12")
+        pytest.skip(f"this kernel has no {UDMABUF}; try --vm-kernel 6.12")
     huge_pages(2)
     memfd = os.memfd_create("tutti-udmabuf", os.MFD_ALLOW_SEALING | os.MFD_HUGETLB)
     with open(memfd, "r+b", buffering=0) as file, UDMABUF.open("r+b", buffering=0) as node:

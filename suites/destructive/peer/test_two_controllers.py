@@ -49,9 +49,13 @@ def test_removing_another_node_leaks_no_dma_mapping(standin_gpu, peer_backend, d
 def test_each_controller_gets_its_own_bus_addresses(
     standin_gpu, peer_backend, drives, bdf, backend
 ):
+    peer_backend(backend)
+    check_own_bus_addresses(standin_gpu, drives, bdf)
+
+
+def check_own_bus_addresses(standin_gpu, drives, bdf):
     behind = (bdf.sysfs / "iommu_group").exists()
     expect.that(f"looking up {bdf}", behind, "an IOMMU group", "a kernel that drives no IOMMU")
-    peer_backend(backend)
     first, second = drives(2)
     with new_queues(first.bound(depth=64)) as one, new_queues(second.bound(depth=64)) as other:
         # Two address spaces that were used alike would hand out the same addresses. The first map

@@ -14,7 +14,7 @@ from tutti_qual.host.doctor.finding import (
 )
 from tutti_qual.host.fabric import ACS_REDIRECTS, Function, Link
 from tutti_qual.host.machine import read_text
-from tutti_qual.host.topology import Distance, route
+from tutti_qual.host.topology import Distance, Route, route
 
 
 def iommu(scope: Scope) -> Iterator[Finding]:
@@ -58,6 +58,12 @@ def acs(scope: Scope) -> Iterator[Finding]:
     if scope.drives and scope.fabric.gpus and not any(findings):
         drives = ", ".join(map(str, scope.drives))
         yield ok("no bridge on the way to a GPU redirects", drives if scope.host.targets else "")
+
+
+def acs_on(way: Route) -> list[Finding]:
+    """What `acs` finds on one route."""
+    findings = (_acs(bridge, way.distance is Distance.SWITCH) for bridge in way.bridges)
+    return list(filter(None, findings))
 
 
 def _acs(bridge: Function, in_switch: bool) -> Finding | None:
