@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Faults that only a machine with large addresses and scattered device pages shows. */
+#include <linux/iommu.h>
+
 #include "faults.h"
 
 static void cut_data_addresses(struct snvme_map *map)
@@ -17,10 +19,20 @@ WRAP(snvme_host_pin, int, struct snvme_map *map)
 	return error;
 }
 
+static void use_physical_addresses(struct snvme_map *map)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(&map->file->function->pdev->dev);
+
+	for (u64 page = 0; domain && page < map->n_pages; page++)
+		map->bus[page] = iommu_iova_to_phys(domain, map->bus[page]);
+}
+
 WRAP(snvme_peer_pin, int, struct snvme_map *map)
 {
 	int error = REAL(snvme_peer_pin)(map);
 
+	if (!error && seeded("device-address-untranslated"))
+		use_physical_addresses(map);
 	if (!error && seeded("device-address-cut"))
 		cut_data_addresses(map);
 	if (!error && seeded("device-pages-assumed-contiguous"))

@@ -16,7 +16,7 @@ WRAP(fault_file_ioctl, long, struct file *filp, unsigned int cmd, void __user *a
 
 	if (cmd == NVM_RAW_ADMIN_CMD && !file->node->removed && seeded("raw-admin-missing"))
 		return -EINVAL;
-	if (cmd == NVM_MAP_DMABUF && seeded("dmabuf-absent"))
+	if (cmd == NVM_MAP_DMABUF && (seeded("dmabuf-absent") || seeded("dmabuf-only-advertised")))
 		return -EINVAL;
 	return REAL(fault_file_ioctl)(filp, cmd, arg);
 }

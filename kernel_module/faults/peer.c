@@ -45,11 +45,13 @@ static void leak_a_pin(struct snvme_map *map)
 
 WRAP(snvme_peer_pin, int, struct snvme_map *map)
 {
-	int error = REAL(snvme_peer_pin)(map);
+	int error = seeded("gpu-bar-full") ? -ENOMEM : REAL(snvme_peer_pin)(map);
 
 	if (error)
 		return error;
 	if (map->kind == NVM_MAP_KIND_DATA && seeded("peer-address-shifted"))
+		map->bus[0] += SZ_4K;
+	if (map->kind == NVM_MAP_KIND_RING_SQ && seeded("device-ring-shifted"))
 		map->bus[0] += SZ_4K;
 	if (seeded("peer-pin-leaks"))
 		leak_a_pin(map);

@@ -7,7 +7,7 @@ from tutti_native.nvme.metrics import BRIEF, THOROUGH, Shape, sweep
 from tutti_native.submit import PeerDrive, Volume
 from tutti_qual.host.doctor.suspects import on_the_way
 
-from ..common.first_contact import FirstContact
+from ..common.first_contact import FirstContact, climb
 from ..common.submission_io import (
     IoChecks,
     Rig,
@@ -32,7 +32,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.destructive, pytest.mark.claim("gpu-p
 @pytest.mark.usefixtures("peer_allocator")
 def test_first_contact_takes_one_new_thing_at_a_time(accel, drive, findings):
     contact = FirstContact(accel, drive.bound(), str(drive.bdf))
-    contact.climb(on_the_way(findings, drive.bdf, accel.bdf))
+    climb(contact, on_the_way(findings, drive.bdf, accel.bdf))
 
 
 @pytest.mark.ladder
@@ -100,7 +100,8 @@ def test_layerwise_workload_verifies_on_gpus_that_share_the_drives(shared_drives
 @pytest.mark.measures("gpu{n}.{sweep}.{figure}")
 def test_rates_and_latencies_are_measured(accel, peer_drive, record, mode):
     effort = BRIEF if accel.emulated else THOROUGH
-    measure_shapes(accel, [peer_drive], record, f"gpu{accel.index}", sweep(mode), effort)
+    shapes = sweep(mode)[1:2] if accel.emulated else sweep(mode)
+    measure_shapes(accel, [peer_drive], record, f"gpu{accel.index}", shapes, effort)
 
 
 @pytest.mark.once
@@ -109,5 +110,6 @@ def test_rates_and_latencies_are_measured(accel, peer_drive, record, mode):
 @pytest.mark.measures("gpu{n}.striped.{shape}.{figure}")
 def test_several_drives_are_measured_at_once(accel, peer_drives, record):
     shapes = [Shape("randread", 4096, 32, 16), Shape("seqread", 128 << 10, 16, 4)]
+    shapes = [Shape("randread", 4096, 8, 2)] if accel.emulated else shapes
     effort = BRIEF if accel.emulated else THOROUGH
     measure_shapes(accel, peer_drives, record, f"gpu{accel.index}.striped", shapes, effort)

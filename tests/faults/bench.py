@@ -48,7 +48,9 @@ class Pair:
         return {"failed": "caught", "passed": "missed"}.get(outcome, f"{outcome} with the fault")
 
     def _is_misnamed(self, reason: str) -> bool:
-        """A run would not report this known defect under its name."""
+        """A run would not report this known defect under its name, or gives another cause."""
+        if self.test in self.fault.tests and not all(x in reason for x in self.fault.says):
+            return True
         own = [defect for defect in catalogue() if defect.name == self.fault.name]
         expected = own and self.test in self.fault.tests
         return bool(expected) and own[0] not in explain(self.test, reason)[0]
@@ -125,8 +127,8 @@ def _sessions(launcher: Launcher, pairs: Sequence[Pair]) -> list[tuple[Site, lis
     steps: list[tuple[int, Trial]] = []
     for pair in pairs:
         fault = pair.fault
-        steps.append((fault.drive if fault.in_module else 0, Trial(pair.test)))
-        steps.append((fault.drive, Trial(pair.test, fault.name if fault.in_module else NO_FAULT)))
+        steps.append((0 if fault.in_drive else fault.drive, Trial(pair.test)))
+        steps.append((fault.drive, Trial(pair.test, NO_FAULT if fault.in_drive else fault.name)))
     module = Module(launcher.module_dir, {"io_timeout": _IO_TIMEOUT})
     host = Host("vm", vm=launcher.vm, module=module, targets=tuple(targets[:HEALTHY_DRIVES]))
     return [

@@ -1,10 +1,12 @@
 """Each seeded fault, and the ordinary tests that must catch it.
 
-The module's faults are in kernel_module/faults/. The drives' are QEMU's.
+The module's faults are in kernel_module/faults/. The drives' are QEMU's, and the GPU's are in
+gpu.py.
 """
 
 from dataclasses import dataclass, replace
 
+from tests.faults.gpu import GPU_FAULTS
 from tutti_qual.inventory.model import Vm, VmDrive
 from tutti_qual.vm.hardware import DEFAULT_DRIVES
 
@@ -30,10 +32,15 @@ class Fault:
     tests: tuple[str, ...]  # every one of them must fail
     vm: Vm = PLAIN
     drive: int = 0
+    says: tuple[str, ...] = ()  # what the failure must contain
+
+    @property
+    def in_drive(self) -> bool:
+        return bool(self.vm.drives[self.drive].fault)
 
     @property
     def in_module(self) -> bool:
-        return not self.vm.drives[self.drive].fault
+        return not self.in_drive and self.name not in GPU_FAULTS
 
 
 def _in(file: str, **faults: str | tuple[str, ...]) -> list[Fault]:
@@ -67,6 +74,13 @@ _ALSO = {
     ),
     "qids-leak": (f"{_BOUND}/test_races.py::test_add_racing_a_release_leaks_no_qid[close]",),
 }
+
+
+def _stops_at(rung: int, name: str, *says: str, vm: Vm = PLAIN) -> Fault:
+    test = "destructive/test_submission_gpu.py::test_first_contact_takes_one_new_thing_at_a_time"
+    says += (f"stopped at rung {rung} of 7", "The GPU still runs kernels")
+    return Fault(name, (f"{test}[gpu0]",), vm, says=says)
+
 
 # The last two may damage the guest's memory.
 _ON_A_SERVER = [
@@ -207,6 +221,27 @@ _DIRECT = [
         peer_mapping_leaks_on_remove="removing_another_node_leaks_no_dma_mapping",
         peer_maps_for_every_node="device_memory_is_mapped_only_for_the_controller_that_asked",
     ),
+    *_in(
+        f"{_PEER}/test_dmabuf.py",
+        dmabuf_not_peer_to_peer="a_range_is_mapped_and_found_in_the_gpus_bar",
+        dmabuf_offset_ignored="a_range_is_mapped_and_found_in_the_gpus_bar",
+        dmabuf_host_pages_hidden="buffer_that_moved_to_host_memory_is_not_direct[last_page]",
+    ),
+    *_in(
+        f"{_PEER}/test_dmabuf_backend.py",
+        dmabuf_pin_leaks="device_pin_lasts_until_its_map_is_released[unmap]",
+        dmabuf_take_back_ignored="no_dma_lands_after_a_take_back_under_io",
+    ),
+    *_in(
+        f"{_BOUND}/test_device_info.py", dmabuf_only_advertised="map_dmabuf_is_there_if_advertised"
+    ),
+    _stops_at(1, "gpu-bar-full", "ENOMEM", "a BAR1 that is too small or full"),
+    _stops_at(1, "gpu-buffer-moves-to-host", "not direct: 2 of 2 pages"),
+    _stops_at(3, "gpu-memory-reads-as-ones", "is 0xff", "a peer's writes and not its reads"),
+    _stops_at(4, "device-ring-shifted", "cannot fetch commands"),
+    _stops_at(5, "registers-read-as-ones", "saw 0xffffffff", "driver's settings"),
+    _stops_at(6, "doorbell-writes-lost", "a completion", "writes do not reach the drive"),
+    _stops_at(7, "kernel-stores-unseen", "Test its fences"),
     Fault(
         "shadow-doorbells-on",
         (
@@ -236,6 +271,9 @@ _DIRECT = [
         "host-pages-mapped-singly",
         (f"{_BOUND}/test_add_queue.py::test_ring_on_a_huge_page_is_contiguous_behind_an_iommu",),
         IOMMU,
+    ),
+    _stops_at(
+        2, "device-address-untranslated", "The doctor saw: IOMMU 0000:00:04.0: problem", vm=IOMMU
     ),
     *(replace(fault, vm=SERVER) for fault in _ON_A_SERVER),
     *(

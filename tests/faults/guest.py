@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import pytest
 
+from tests.faults.gpu import GPU_FAULTS
 from tutti_qual.drive import module
 from tutti_qual.drive.session import DriveSession
 from tutti_qual.fixtures.options import pytest_addoption as add_options
@@ -29,7 +30,7 @@ NO_FAULT = "none"
 
 class Trial(NamedTuple):
     test: str
-    fault: str = NO_FAULT  # in the module
+    fault: str = NO_FAULT  # in the module or the GPU
 
 
 class Trials:
@@ -51,6 +52,9 @@ class Trials:
 
     @pytest.fixture(autouse=True)
     def _seeded(self, drive_session: DriveSession, monkeypatch: pytest.MonkeyPatch) -> None:
+        if self._fault in GPU_FAULTS:
+            GPU_FAULTS[self._fault](monkeypatch)
+            return
         module.write_parameter("fault", self._fault)
         # A test that reloads the module keeps its fault.
         monkeypatch.setattr(

@@ -70,6 +70,7 @@ def test_each_cure_changes_an_answer(drive, queues, page):
         "ring-offset-refused": ask.add(queues.group, [(sq + 64, cq)]) == "EINVAL",
         "private-mmap-refused": ask.map_registers(device, flags=mmap.MAP_PRIVATE) == "EINVAL",
         "raw-admin-withdrawn": ask.raw_admin(device, bytes(64)) == "ENOTTY",
+        "dmabuf-absent": not device.maps_dmabufs(),
         "nodes-for-root-only": stat.S_IMODE(os.stat(abi.CONTROL_PATH).st_mode) == 0o600,
     }
     assert {name for name in answers if answers[name]} == members("cured") - {"remove-needs-a-node"}

@@ -30,6 +30,7 @@ def with_outcome(finished, *outcomes):
 @pytest.fixture(scope="module")
 def tutti(tmp_path_factory):
     words = ["-m", "(safe or destructive) and not perf", "--tgt=00:04.0", "--tgt=00:05.0"]
+    words += ["-k", "not submission_standin"]  # test_submission_gpu.py does as much
     return qualify_with("tutti", tmp_path_factory.mktemp("tutti"), *words)
 
 
@@ -44,6 +45,14 @@ def test_no_failure_is_new(tutti):
 
 def test_everything_runs(tutti):
     assert with_outcome(tutti, "not_run") == {}
+
+
+def test_the_dmabuf_tests_are_skipped_and_the_gpu_meets_a_drive(tutti):
+    skipped, passed = with_outcome(tutti, "skipped"), with_outcome(tutti, "passed")
+    reasons = {reason for test, reason in skipped.items() if "test_dmabuf" in test}
+    assert reasons == {"this snvme has no MAP_DMABUF, which our module adds to the ABI"}
+    assert [test for test in passed if "test_dmabuf" in test] == []
+    assert any("first_contact" in test for test in passed)
 
 
 def test_the_drives_pass_and_the_module_fails(tutti):

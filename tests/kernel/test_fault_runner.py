@@ -57,6 +57,14 @@ def test_a_crash_that_an_earlier_fault_may_have_caused_is_tried_in_a_fresh_guest
     assert [pair.verdict for pair in done] == ["caught", verdict]
 
 
+@pytest.mark.parametrize(
+    ("reason", "verdict"), [("rung 2: the IOMMU", "caught"), ("rung 3: the IOMMU", "misnamed")]
+)
+def test_a_fault_with_a_cause_is_caught_only_with_that_cause(reason, verdict):
+    fault = Fault("a", ("one",), says=("rung 2", "IOMMU"))
+    assert Pair(fault, "one", Result("passed"), Result("failed", reason)).verdict == verdict
+
+
 def test_a_test_that_always_fails_catches_nothing():
     found = verdicts("failed failed", "passed not_run", "passed skipped")
     assert found == ["failed without the fault", "not_run with the fault", "skipped with the fault"]

@@ -9,7 +9,7 @@ import pytest
 
 from tutti_native.nvme import commands
 from tutti_native.nvme.identify import Capabilities, Register
-from tutti_native.snvme import Capability, Device, Ioctl, abi
+from tutti_native.snvme import Capability, Device, Ioctl, abi, dmabuf
 from tutti_native.snvme.queues import MAX_TRANSFER
 
 from ...safe.conformance import ask, expect
@@ -48,6 +48,14 @@ def test_info_names_its_abi_and_capabilities(queues):
     expect.equal("the essential capability bits", bin(found), bin(ESSENTIAL))
     answer = ask.send(queues.device, Ioctl.GET_DEV_INFO, None)
     expect.refused(answer, "GET_DEV_INFO with a null argument", "EFAULT")
+
+
+@pytest.mark.once
+def test_map_dmabuf_is_there_if_advertised(drive, bound):
+    """Or its tests would all be skipped."""
+    answer, what = ask.send(bound, dmabuf.NUMBER, None), "MAP_DMABUF with a null argument"
+    advertised = drive.info.capabilities & dmabuf.CAPABILITY
+    expect.refused(answer, what, *(["EFAULT"] if advertised else []))
 
 
 @pytest.mark.once
