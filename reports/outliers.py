@@ -19,7 +19,8 @@ BAR = 6  # in standard deviations
 _MAD_TO_DEVIATION = 1.4826
 _LEAST_FOR_A_SLOT = 5
 _LEAST_WITNESSES = 3
-# An emulated device's speed follows the load on the machine that emulates it.
+# An emulated device's speed follows the load on the machine that emulates it. Its latencies
+# follow little else.
 _LEAST_EMULATED = math.log(5)
 
 
@@ -132,7 +133,7 @@ def least_deviation(one: Distribution, others: int) -> float:
     """However well the others agree, a trifle does not count."""
     scale = one.scale
     if one.emulated and scale.topic == SPEED:
-        return _LEAST_EMULATED / BAR if scale in (scales.RATE, scales.TIME) else math.inf
+        return _LEAST_EMULATED / BAR if scale is scales.RATE else math.inf
     least = scale.least or max(abs(one.usual) / 4, 1e-9)
     return least * (1 + 4 / others * (scale.topic in (SPEED, scales.OTHER))) / BAR
 

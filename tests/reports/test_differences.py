@@ -168,6 +168,7 @@ def test_a_figure_whose_own_repeats_disagree_is_not_named():
 
 def test_emulated_figures_meet_only_each_other_and_load_is_allowed_for():
     assert [*named(measured([400, 150, 420, 380, 10], emulated=True))] == ["h4"]
+    assert named(measured([6390, 979, 1843, 692, 1270], "x_p50", "us", emulated=True)) == {}
     run = measured([6000] * 5)
     run.hosts["e"] = measured([100], emulated=True).hosts["h0"]
     assert named(run) == {}
