@@ -9,7 +9,7 @@ from tutti_qual.inventory.baseline import Baseline
 from tutti_qual.inventory.model import Limit
 from tutti_qual.reports.limits import BASELINE_CHECK, limits_of
 from tutti_qual.reports.model import HostRecord, Measurement, Result, join_parts
-from tutti_qual.reports.parts import Parts, general_name
+from tutti_qual.reports.parts import Parts, example_name, general_name
 from tutti_qual.reports.scales import scale_of
 from tutti_qual.reports.text import counted
 
@@ -85,7 +85,7 @@ class Coverage:
             yield self._why_unlisted(model, emulated)
         measured = {name for names in self._measured.values() for name in names}
         for name in self.unmeasured():
-            if name in measured or not can_be_measured(name.replace("gpuN.", "gpu0.")):
+            if name in measured or not can_be_measured(example_name(name)):
                 near = difflib.get_close_matches(name, measured - {name}, 1)
                 advice = f"Did you mean {near[0]}?" if near else "measurements.csv lists the names."
                 advice = "It stands under the wrong model." if name in measured else advice

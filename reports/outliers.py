@@ -3,7 +3,6 @@
 docs/fleet.md gives the rule, and how often it errs.
 """
 
-import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -44,7 +43,7 @@ class Point:
 
 @dataclass
 class Distribution:
-    name: str  # with gpuN for any GPU's index
+    name: str  # see `general_name`
     unit: str
     model: str
     hosts: str  # the name of the group of like hosts
@@ -71,12 +70,11 @@ class Distribution:
 def distributions(hosts: Iterable[Parts], title: str) -> list[Distribution]:
     """Of hosts that are alike. A figure that a host has twice counts once."""
     found: dict[tuple[str, str, str, bool], Distribution] = {}
-    general = functools.cache(general_name)
     for parts in hosts:
         latest = {(x.name, x.target, x.emulated): x for x in parts.host.measurements}
         for each in latest.values():
             source = parts.source(each)
-            key = general(each.name), each.unit, source.model, each.emulated
+            key = general_name(each.name), each.unit, source.model, each.emulated
             if key not in found:
                 found[key] = Distribution(*key[:3], title, each.emulated)
             found[key].points.append(Point(parts.host.name, source, each))

@@ -1,5 +1,6 @@
 """A host's drives and GPUs, read back from the facts that a run recorded, and its like."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -12,8 +13,9 @@ from tutti_qual.reports.text import counted
 DRIVE, GPU = "drive", "GPU"
 _ADDRESS = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _OF_A_PART = re.compile(rf"(gpu )?({_ADDRESS}|(?<=gpu )\d+)(?: (.+))?")
-_GPU_IN_NAME = re.compile(r"(?<![^.])gpu(\d+)(?=\.)")
-_JOINT = re.compile(r"\.(together|striped|objects|shared)\.")
+_GPU_IN_NAME = re.compile(r"(?<![^.])gpu(\d+)(?![^.])")
+_DRIVE_IN_NAME = re.compile(rf"(?<![^.]){_ADDRESS}(?![^.])")
+_JOINT = re.compile(r"\.(together|striped|objects|shared)\.|^matrix\.")
 _LEAST_DELIVERY = 3
 
 
@@ -42,9 +44,23 @@ class Source(NamedTuple):
         return " with ".join(filter(None, [self.drive, self.gpu])) or None
 
 
+@functools.cache
 def general_name(name: str) -> str:
-    """Every GPU's `gpu3.gds...` is a `gpuN.gds...`."""
-    return _GPU_IN_NAME.sub("gpuN", name, 1)
+    """With `gpuN` for a GPU's index, and `driveN` for a drive's address."""
+    return _DRIVE_IN_NAME.sub("driveN", _GPU_IN_NAME.sub("gpuN", name, 1), 1)
+
+
+def example_name(general: str) -> str:
+    return general.replace("gpuN", "gpu0").replace("driveN", "0000:01:00.0")
+
+
+@functools.cache
+def _devices_in(name: str, target: str | None) -> tuple[str | None, str | None, bool]:
+    """A figure's drive and GPU, and whether it is the total of all the drives."""
+    gpu, drive = _GPU_IN_NAME.search(name), _DRIVE_IN_NAME.search(name)
+    if drive or (gpu and name.startswith("matrix.")):  # whichever drive its test is filed under
+        return drive[0] if drive else None, gpu[1] if gpu else None, False
+    return target, gpu[1] if gpu else None, bool(_JOINT.search(name))
 
 
 class Parts:
@@ -95,8 +111,7 @@ class Parts:
         )
 
     def source(self, figure: Measurement) -> Source:
-        gpu = _GPU_IN_NAME.search(figure.name)
-        key = figure.target, gpu[1] if gpu else None, bool(_JOINT.search(figure.name))
+        key = _devices_in(figure.name, figure.target)
         if key not in self._sources:
             self._sources[key] = self._source(*key)
         return self._sources[key]

@@ -53,7 +53,7 @@ _RULES = (
     (r"(_p99_9+|_max|worst_latency|first_launch\.\w+) ", FAR_TAIL),
     (r"^(smart|ocp|heat)\.", HISTORY),
     (r"\.drop %", LOSS),
-    (r"(link_share|overlap|io_covered|compute_kept|efficiency) %", SHARE),
+    (r"(share|overlap|io_covered|compute_kept|efficiency) %", SHARE),
     (r"write_amplification ", TIME),
     (r"(?i)(iops|/s|bps)$", RATE),
     (r"_p9\d [nuµm]?s$", TAIL),

@@ -139,8 +139,9 @@ def test_a_learnt_baseline_judges_the_next_run(tmp_path, capsys):
     learnt = write(tmp_path, "baseline.yaml", capsys.readouterr().out)
     assert "from 1 figure\n" in learnt.read_text()
     slow = run("slow", 200, f"--baseline={learnt}")
-    assert slow.status == 1 and "under the minimum of" in slow.tests()["test_it"]["reason"]
+    assert slow.status == 1 and slow.tests()["test_it"]["reason"].endswith(" in the baseline")
     assert slow.host()["invocations"][0]["baseline"].startswith(f"{learnt} (1 limit, digest ")
+    assert "(1 limit, digest " in (slow.folder / "localhost/index.html").read_text()
     sound = run("sound", 990, f"--baseline={learnt}")
     assert (sound.status, sound.outcomes()["covers_the_host"]) == (0, "passed")
     learnt.write_text(learnt.read_text().replace("lab.rate", "lab.rat"))

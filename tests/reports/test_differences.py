@@ -162,6 +162,17 @@ def test_outliers(values, name, unit, odd):
     assert [*named(measured(values, name, unit))] == [f"h{n}" for n in odd]
 
 
+def test_a_cell_of_the_matrix_speaks_for_the_devices_in_its_name():
+    run = built(*[{}] * 5)
+    slow = {("h1", f"{B}.alone"), ("h2", "gpu1.copy"), ("h3", f"{B}.gpu1"), ("h4", "total")}
+    for name, host in run.hosts.items():
+        for cell in (f"{A}.alone", f"{B}.alone", "gpu0.copy", "gpu1.copy", f"{B}.gpu1", "total"):
+            value = 3000 if (name, cell) in slow else 6000
+            host.measurements.append(Measurement(f"matrix.native.{cell}", value, "MiB/s", A, "t"))
+    devices = [device for own in named(run).values() for _, device in own]
+    assert devices == [B, "GPU 1", f"{B} with GPU 1", None]
+
+
 def test_a_figure_whose_own_repeats_disagree_is_not_named():
     assert named(measured([6000] * 9 + [5000], spread=0.1)) == {}
 

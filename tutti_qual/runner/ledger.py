@@ -128,7 +128,10 @@ class Ledger:
         self.report.record.hardware |= Hardware(**extras.get("hardware", {}))
         self._perf_ran |= has(step.item, "perf") and result.outcome == "passed"
         figures = [*self._measure(step, extras.get("measurements", ()), emulated)]
-        missed = [_missed(figure) for figure in figures if _misses(figure)]
+        own = {*self.host.limits, *(step.target.limits if step.target else ())}
+        missed = [
+            _missed(x) + " in the baseline" * (x.name not in own) for x in figures if _misses(x)
+        ]
         if missed and result.outcome == "failed":
             result = replace(result, reason=join_parts([result.reason, *missed]))
         elif missed:
