@@ -58,10 +58,10 @@ def _without_outliers(hosts: Sequence[Parts], left_out: dict[str, None]) -> Iter
     learnt = (one for one in distributions(hosts, "") if one.scale.learnt)
     odd = {(point.host, point.source) for one in learnt for point in one.outliers}
     devices = {(host, source.device) for host, source in odd}
-    for host, source in sorted(odd, key=str):
+    for name, source in sorted(odd, key=str):
         is_path = source.drive and source.gpu
-        if not is_path or devices.isdisjoint([(host, source.drive), (host, source.gpu)]):
-            left_out[f"{host} {source.device or ''}".rstrip()] = None
+        if not is_path or devices.isdisjoint([(name, source.drive), (name, source.gpu)]):
+            left_out[f"{name} {source.device or ''}".rstrip()] = None
     for parts in hosts:
         host = parts.host
         kept = [each for each in host.measurements if (host.name, parts.source(each)) not in odd]

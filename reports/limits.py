@@ -1,14 +1,15 @@
 """Holds a folder's figures against the limits that its report shows, whichever run made them."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tutti_qual.reports.claims import Level
 
 if TYPE_CHECKING:
-    from tutti_qual.reports.model import HostRecord
+    from tutti_qual.reports.model import HostRecord, Measurement
 
 BASELINE_CHECK = "baseline::covers_the_host"
 # The figures that come from moving data on a declared path.
@@ -25,6 +26,17 @@ def limits_of(host: "HostRecord") -> dict[tuple[str, str | None], Mapping[str, f
         for owner in owners
         for name, limit in owner.get("limits", {}).items()
     }
+
+
+def misses(figures: Iterable["Measurement"], in_inventory: Container[str]) -> Iterator[str]:
+    """How each figure misses its limit. One that is not a number misses any."""
+    for figure in figures:
+        low, high = figure.limit_min, figure.limit_max
+        if figure.missed or ((low, high) != (None, None) and math.isnan(figure.value)):
+            is_low = low is not None and not figure.value >= low
+            bound = f"under the minimum of {low}" if is_low else f"over the maximum of {high}"
+            bound += " in the baseline" * (figure.name not in in_inventory)
+            yield f"{figure.name} is {figure.value:g} {figure.unit}, {bound}"
 
 
 def limit_gaps(host: "HostRecord", level: Level) -> Iterator[str]:

@@ -5,8 +5,8 @@ import pytest
 from tests.inventory.fake_machine import DRIVE, DRIVE_PORT, GPU, SWITCH, FakeMachine, config_space
 from tutti_native.pci import Bdf
 from tutti_qual.host.doctor.finding import Scope
-from tutti_qual.host.machine import Machine
 from tutti_qual.host.doctor.traits import read_traits
+from tutti_qual.host.machine import Machine
 from tutti_qual.inventory.model import Host
 from tutti_qual.reports.differences import study
 from tutti_qual.reports.model import HostRecord, RunRecord

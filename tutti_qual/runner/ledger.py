@@ -1,7 +1,6 @@
 """One host's account: limits and waivers applied to outcomes, and the results recorded."""
 
 import difflib
-import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,7 +15,7 @@ from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports import culprit
 from tutti_qual.reports.baseline import Coverage, limit_on
 from tutti_qual.reports.claims import claims_about
-from tutti_qual.reports.limits import BASELINE_CHECK
+from tutti_qual.reports.limits import BASELINE_CHECK, misses
 from tutti_qual.reports.model import Key, Measurement, Result, join_parts, names_of
 from tutti_qual.reports.parts import Parts
 from tutti_qual.reports.provenance import Hardware, Invocation
@@ -128,9 +127,8 @@ class Ledger:
         self.report.record.hardware |= Hardware(**extras.get("hardware", {}))
         self._perf_ran |= has(step.item, "perf") and result.outcome == "passed"
         figures = [*self._measure(step, extras.get("measurements", ()), emulated)]
-        own = {*self.host.limits, *(step.target.limits if step.target else ())}
         missed = [
-            _missed(x) + " in the baseline" * (x.name not in own) for x in figures if _misses(x)
+            *misses(figures, {*self.host.limits, *(step.target.limits if step.target else ())})
         ]
         if missed and result.outcome == "failed":
             result = replace(result, reason=join_parts([result.reason, *missed]))
@@ -289,18 +287,3 @@ def _needs_hardware(step: Step) -> bool:
 
 def _is_ours(step: Step) -> bool:
     return step.item.path.resolve().is_relative_to(SUITES_DIR)
-
-
-def _misses(figure: Measurement) -> bool:
-    limited = (figure.limit_min, figure.limit_max) != (None, None)
-    return figure.missed or (limited and math.isnan(figure.value))
-
-
-def _missed(figure: Measurement) -> str:
-    low = figure.limit_min is not None and not figure.value >= figure.limit_min
-    bound = (
-        f"under the minimum of {figure.limit_min}"
-        if low
-        else f"over the maximum of {figure.limit_max}"
-    )
-    return f"{figure.name} is {figure.value:g} {figure.unit}, {bound}"

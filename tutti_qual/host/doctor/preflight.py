@@ -9,8 +9,8 @@ from tutti_qual.host.activity import Activity, FindGpu
 from tutti_qual.host.doctor.bearing import Use, about, result_id
 from tutti_qual.host.doctor.checks import CHECKS, examine, lab_checks, title
 from tutti_qual.host.doctor.finding import Finding, Scope, Status, ok, problem
-from tutti_qual.host.links import chain_of
 from tutti_qual.host.doctor.traits import read_traits
+from tutti_qual.host.links import chain_of
 from tutti_qual.recorder import NEXT_PART, Recorder
 from tutti_qual.site import Site
 
