@@ -61,6 +61,6 @@ def _words(
     counts = host.counts
     facts = [f"{counted(counts['failed'], 'test')} failed"] * bool(counts["failed"])
     facts += [f"{counted(counts['not_run'], 'test')} did not run"] * bool(counts["not_run"])
-    facts += [UNFINISHED] * (not finished)
-    because = ", and ".join(facts) or host.shortfall.removesuffix(".")
+    facts += ["it ended early" if finished else UNFINISHED] * bool(host.cause or not finished)
+    because = "; ".join(facts) or host.shortfall.removesuffix(".")
     return headline + " (emulated)" * host.emulated, f"{because[:1].upper()}{because[1:]}."

@@ -19,14 +19,15 @@ _STEP = re.compile(
     r"|Replace|Reseat|Run|See|Select|Set|Start|Stop|Try|Turn|Unload|Unmount|Update|Use|Wait) )"
 )
 _USUAL_STEPS = {
-    DATA_CORRUPTION: "Keep the host out of service, and send the drive's archive to its vendor.",
+    DATA_CORRUPTION: "Keep the host out of service until it is known what damaged the data.",
     KERNEL_DEFECT: "Read the kernel log in the host's Allure report, and reboot before a new run.",
     LIMIT_MISSED: "Check the device's link, firmware and temperature, or correct the limit.",
     HOST_SETUP: "Run `tutti-qual doctor` for the host, mend what it finds, and repeat the run.",
 }
 _READ_IT = "Read the whole failure on the host's page. Mend it, or waive the test with a reason."
-_RUN_IT = "Once that is mended, repeat the command with the same --report-dir."
+_RUN_IT = "Once that is mended, `tutti-qual run --resume` with this folder runs what is missing."
 _VARIES = re.compile(r"(?<!\S)(?<!Xid )(?=\S*\d)\S+")  # an address, a serial or a figure
+_STATUS = re.compile(r"^(?:(\S+(?: \S+)?) )?problem: ")  # the doctor's, after any subject
 _LONGEST = 400
 
 
@@ -102,11 +103,14 @@ def _cause(
         text, step = text[: given.start()], headline(text[given.end() :], _LONGEST)
     first, _, rest = text.partition("\n")
     text = first + f" {headline(rest)}" * (first.endswith(":") or "kernel reported" in first)
-    text = headline(re.sub(r"(^|(?<=\d ))problem: ", "", text, count=1), _LONGEST)
+    text = headline(_STATUS.sub(lambda found: f"{found[1]}: " * bool(found[1]), text), _LONGEST)
     general = re.sub(rf"(?<!\w){re.escape(host.name)}(?!\w)", "0", text)
     # A bare assertion reads the same in any test.
     where = test.id.partition("[")[0] if test and re.search(r"\bassert\b", text) else ""
-    key = rank, label, _VARIES.sub("0", general), where
+    # Damaged data is one cause, whichever test came upon it.
+    key = (rank,) if rank == _CORRUPT else (rank, label, _VARIES.sub("0", general), where)
+    if test and test.target and test.target not in text and test.outcome == "failed":
+        text = f"{test.target}: {text}"
     return Cause(key, rank, label, text, step, "", {host.name: [text]}, [test] if test else [])
 
 

@@ -13,7 +13,7 @@ from ocptv.output.dut import HardwareInfo
 from tutti_qual.reports.answer import Answer, answer_for
 from tutti_qual.reports.model import RAN, Difference, HostRecord, Key, Measurement, Result
 from tutti_qual.reports.provenance import Invocation, Tool
-from tutti_qual.reports.sheet import devices_of, gpus_in
+from tutti_qual.reports.sheet import devices_of, gpus_in, platform_of
 
 _STATUS = dict.fromkeys(RAN, tv.TestStatus.COMPLETE)
 _STATUS |= {"skipped": tv.TestStatus.SKIP, "not_run": tv.TestStatus.ERROR}
@@ -33,7 +33,7 @@ _ENDINGS = {
 }
 _SOFTWARE = {
     "bios": tv.SoftwareType.FIRMWARE,
-    **dict.fromkeys(("os", "kernel", "module"), tv.SoftwareType.SYSTEM),
+    **dict.fromkeys(("os", "kernel", "GPU driver", "module"), tv.SoftwareType.SYSTEM),
 }
 
 
@@ -65,7 +65,7 @@ def ocp_stream(host: HostRecord, finished: bool, differences: Sequence[Differenc
     _steps(run, out, host, devices)
     _levels(run, answer)
     remarks = [each.text for each in differences] + host.notes
-    if not timed:
+    if not timed and any(each.outcome in RAN for each in host.results.values()):
         remarks.append("the tests' times were not recorded, so each line has the host's start")
     for text in remarks:
         run.add_log(tv.LogSeverity.WARNING, text, source_location=None)
@@ -81,9 +81,9 @@ def ocp_stream(host: HostRecord, finished: bool, differences: Sequence[Differenc
 
 
 def _dut(host: HostRecord, answer: Answer) -> tuple[tv.Dut, dict[str, HardwareInfo]]:
-    facts = host.environment
+    facts = platform_of(host)
     about = tv.Metadata(verdict=answer.verdict, emulated=host.emulated, levels_met=answer.signable)
-    dut = tv.Dut(host.name, facts.get("machine", host.name), about)
+    dut = tv.Dut(host.name, host.environment.get("machine", host.name), about)
     for text in filter(None, ["emulated" * host.emulated, facts.get("cpu model")]):
         dut.add_platform_info(text)
     for name, kind in _SOFTWARE.items():

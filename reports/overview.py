@@ -61,9 +61,9 @@ def render_overview(
     return render("index.html.j2", values)
 
 
-def _place(row: Row) -> tuple[int, bool, str]:
+def _place(row: Row) -> tuple[int, bool, bool, str]:
     natural = re.sub(r"\d+", lambda digits: digits[0].zfill(12), row.host.name)
-    return _WORST_FIRST.index(row.answer.state), not (row.causes or row.differences), natural
+    return _WORST_FIRST.index(row.answer.state), not row.differences, not row.causes, natural
 
 
 def _usual_builds(fleet: Fleet, rows: Sequence[Row]) -> dict[str, str]:

@@ -31,7 +31,6 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
         auto_reload=False,
-        extensions=["jinja2.ext.do"],
     )
     helpers = counted, figure, headline, moment, tally, link_to
     for each in (*helpers, judged_charts, rounds_chart, side_by_side, provenance_of):

@@ -43,7 +43,8 @@ class Row:
         drives = {f"{model} {firmware}".strip(): n for (model, firmware), n in self.drives.items()}
         words = [f"{n} x {model}" for model, n in (*self.gpus.items(), *drives.items()) if model]
         facts = self.host.environment
-        return ", ".join(words + [f"{x} {facts[x]}" for x in ("kernel", "module") if x in facts])
+        words += [f"{x} {facts[x].partition(',')[0]}" for x in ("kernel", "module") if x in facts]
+        return ", ".join(words)
 
     @property
     def retried(self) -> list[Result]:

@@ -6,19 +6,19 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tutti_qual.inventory.model import waivers_in
-from tutti_qual.reports.claims import Claim, claims
+from tutti_qual.reports.claims import Claim, claims, levels
 from tutti_qual.reports.levels import SCOPES, claim_gap
 from tutti_qual.reports.model import RAN, HostRecord, Measurement, Result, count, names_of
 from tutti_qual.reports.pages import render
 from tutti_qual.reports.parts import DRIVE, GPU, Part, Parts, general_name
 from tutti_qual.reports.rows import Row
-from tutti_qual.reports.text import counted, figure, tally
+from tutti_qual.reports.text import counted, figure, headline, tally
 from tutti_qual.reports.waivers import described
 
 _TELLING = re.compile(r".*peak_bandwidth|smart\.(temperature|percentage_used|media_errors)")
 _MOST_FIGURES = 3
 _GPU_PARAMETER = re.compile(r"(?<=[\[-])gpu(\d+)(?=[]-])")
-_PLATFORM = ("product", "product serial", "bios", "cpu model", "memory", "os", "kernel", "module")
+_PLATFORM = ("product", "product serial", "bios", "cpu model", "memory", "os", "kernel")
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,31 @@ def render_sheet(row: Row, run_name: str, files: Container[str]) -> str:
     """`files` are those in the host's folder."""
     host = row.host
     tried = {name for x in host.results.values() if x.outcome in RAN for name in x.claims}
-    begun = {*host.asked, *(claim.level for claim in claims().values() if claim.name in tried)}
+    begun = {claim.level for claim in claims().values() if claim.name in tried}
+    begun |= {claim.level for name in host.asked for claim in levels()[name].claims}
+    evidence = [_evidence(host, claim) for claim in claims().values() if claim.level in begun]
     values = {
         "row": row,
         "name": run_name,
         "files": files,
-        "platform": {key: host.environment[key] for key in _PLATFORM if key in host.environment},
-        "evidence": [_evidence(host, x) for x in claims().values() if x.level in begun],
-        "untried": [claim for claim in claims().values() if claim.level not in begun],
+        "platform": platform_of(host),
+        "evidence": evidence,
+        "untested": _untested(row, evidence),
         "devices": _by_model(devices_of(host)),
         "tested": _tested(host.results.values()),
         "waivers": [*_waivers(host)],
         "ended": max((result.ended for result in host.results.values()), default=0),
     }
     return render("host.html.j2", values)
+
+
+def platform_of(host: HostRecord) -> dict[str, str]:
+    """What the machine is, and the software on the path. The module comes last."""
+    drivers = {gpu.facts.get("kernel driver", "") for gpu in Parts(host).of(GPU)} - {""}
+    facts = {key: host.environment.get(key, "") for key in _PLATFORM}
+    facts["GPU driver"] = ", ".join(sorted(drivers))
+    facts["module"] = host.environment.get("module", "")
+    return {key: text for key, text in facts.items() if text}
 
 
 def devices_of(host: HostRecord) -> list[Part]:
@@ -86,14 +97,15 @@ def _evidence(host: HostRecord, claim: Claim) -> Evidence:
     ran = [each for each in results if each.outcome in RAN]
     if gap:
         state = "failed" if counts["failed"] else "not shown"
-    elif not SCOPES[claim.each](host.hardware) or not ran:
-        state = "does not apply"
+    elif not SCOPES[claim.each](host.hardware):
+        is_known = (host.hardware.drives or host.hardware.gpus) and not host.cause
+        state = "does not apply" if is_known else "not shown"
     else:
         is_emulated = host.emulated or all(each.emulated for each in ran)
         state = "emulated" if is_emulated else "waived" if counts["waived"] else "shown"
     gpus = sum(label.startswith(GPU) for label in tested)
     devices = [counted(n, noun) for n, noun in ((len(tested) - gpus, DRIVE), (gpus, GPU)) if n]
-    is_joint = claim.each == "drive set"  # its test is filed under one of the drives
+    is_joint = claim.each.endswith(" set")  # its test is filed under one of the drives
     summary = tally(counts) + f", on {' and '.join(devices)}" * (bool(devices) and not is_joint)
     tests = defaultdict(list)
     for result in results:
@@ -124,6 +136,25 @@ def _figures(measured: Sequence[Measurement]) -> list[str]:
         values = [each.value for each in named[name, unit, emulated]]
         ends = dict.fromkeys(map(figure, (min(values), max(values))))
         lines.append(f"{name} {' to '.join(ends)} {unit}" + " (emulated)" * emulated)
+    return lines
+
+
+def _untested(row: Row, evidence: Sequence[Evidence]) -> dict[str, str]:
+    """Each line, and whether it is about claims or gives the reason of some tests."""
+    states = {each.claim: each.state for each in evidence}
+    titles = {
+        "not shown": "Not in full",
+        "does not apply": "With nothing found or declared to test",
+    }
+    lacking = defaultdict(list)
+    for claim in claims().values():
+        if title := titles.get(states[claim]) if claim in states else f"For {claim.level}":
+            lacking[title].append(claim.says)
+    lines = {f"{title}: {'; '.join(own)}.": "claims" for title, own in lacking.items()}
+    for outcome, words in (("not_run", "did not run"), ("skipped", "skipped")):
+        reasons = sorted(row.groups.get(outcome, {}).items(), key=lambda each: -len(each[1]))
+        for (_, reason), results in reasons:
+            lines[f"{counted(len(results), 'test')} {words}: {headline(reason, 400)}"] = "reason"
     return lines
 
 

@@ -63,5 +63,6 @@ def troubled(record):
     first = record.invocations[0]
     record.invocations = [replace(first, argv=[*first.argv, "-k", text]) for text in words]
     record.differences = [Difference("configuration", x, None, "", "", 39, x) for x in words]
+    record.environment["module"] = words[0][:250]
     record.notes, record.asked = words, ("burn-in", "driver")
     return record

@@ -9,7 +9,7 @@ import pytest
 from tests.reports.deliveries import delivery
 from tests.reports.made_up import DRIVES, HEALTH
 from tests.reports.runs import host as begin
-from tutti_native.errors import HOST_SETUP
+from tutti_native.errors import DATA_CORRUPTION, HOST_SETUP
 from tutti_qual.cli import main
 from tutti_qual.inventory.model import Waiver
 from tutti_qual.reports.causes import merged
@@ -76,7 +76,7 @@ def test_a_sound_delivery_can_be_signed(fleet):
         "each drive and GPU exchange verified data shown 32 passed, on 4 drives and 8 GPUs" in page
     )
     assert "no limit was set cpu.read.peak_bandwidth 6," in page
-    assert "Not tested The claims of burn-in: each drive lasts a soak" in page
+    assert "Not tested For burn-in: each drive lasts a soak" in page
 
 
 @pytest.mark.parametrize(
@@ -115,6 +115,13 @@ def test_a_cause_stands_once_whatever_its_figures_addresses_and_host_names(fleet
     assert f"gpu-n03 {DRIVES[2]} is at 82 °C." in overview(fleet)
 
 
+def test_corrupt_data_is_one_cause_and_comes_first(fleet):
+    for host, text in zip(fleet.hosts.values(), ("stale", "misplaced", "torn"), strict=True):
+        add(host, "a.py::hot", "failed", "it is hot")
+        add(host, f"a.py::{text}", "failed", f"a block is {text}", DATA_CORRUPTION)
+    assert [text for text, *_ in causes(fleet)] == ["a block is stale", "it is hot"]
+
+
 def test_a_set_up_problem_shows_whether_it_failed_refused_or_stopped_nothing(fleet):
     failed, refused, unheeded = fleet.hosts.values()
     for host in (failed, unheeded):
@@ -122,7 +129,7 @@ def test_a_set_up_problem_shows_whether_it_failed_refused_or_stopped_nothing(fle
     add(failed, "doctor::iommu", "failed", f"{DRIVES[0]} {IOMMU}", HOST_SETUP)
     add(refused, "a.py::t", "not_run", "the drive is mounted. Unmount it.", HOST_SETUP)
     assert causes(fleet) == [
-        (f"{DRIVES[0]} it translates.", "boot with `iommu=pt`.", ["gpu-n01"]),
+        (f"{DRIVES[0]}: it translates.", "boot with `iommu=pt`.", ["gpu-n01"]),
         ("the drive is mounted.", "Unmount it.", ["gpu-n02"]),
         (f"IOMMU {DRIVES[0]}: it translates.", "boot with `iommu=pt`.", ["gpu-n03"]),
     ]
@@ -137,6 +144,14 @@ def test_what_was_not_tested_is_a_cause_and_is_marked_on_the_page(fleet):
     page = sheet(fleet)
     assert f"each drive reads not shown not tested on {DRIVES[3]}" in page
     assert page.count("E2MU200 not tested") == 1 and "nothing to sign for" in page
+
+
+def test_a_claim_does_not_apply_only_where_the_hardware_is_known(fleet):
+    host = fleet.hosts["gpu-n01"]
+    host.hardware = replace(host.hardware, gds=False)
+    assert "nothing found or declared to test: GDS moves verified data" in sheet(fleet)
+    fleet.hosts["gpu-n01"] = HostRecord("gpu-n01", 0, cause="no login", asked=("accept",))
+    assert "does not apply" not in sheet(fleet) and "each drive reads not shown" in sheet(fleet)
 
 
 def test_a_waiver_stands_beside_the_level_and_its_claim(fleet):

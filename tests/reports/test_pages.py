@@ -98,8 +98,8 @@ def test_both_pages_show_users_text_as_text(page, lab):
     page.goto(lab)
     bad, good = page.locator("#hosts > tbody > tr").all()
     expect(page.locator("#verdict")).to_have_text("fail")
-    expect(page.locator("#causes")).to_contain_text(f"data corruption: {MARKUP}")
-    for text in (ODD_NAME, MARKUP, "1 waived"):
+    expect(page.locator("#causes")).to_contain_text(f"data corruption: {DRIVE}: {MARKUP}")
+    for text in (ODD_NAME, "data corruption", "1 waived"):
         expect(bad).to_contain_text(text)
     expect(good.locator(".level")).to_have_text("none emulated")
     expect(page.locator(".build").first).to_contain_text(f"2 x H100, 1 x {MARKUP} GDC5")
@@ -223,7 +223,7 @@ def test_a_host_with_8_gpus_and_24_drives_prints_on_two_sheets_whatever_went_wro
     assert len(serials) == 33 and all(serial in printed for serial in serials)
     assert "Signed for check and accept only" in printed and "Environment" not in printed
     assert sheets_of(page, troubled(record)) <= 2
-    assert "more, which are not printed" in page.locator("body").inner_text()
+    assert "more, not printed" in page.locator("body").inner_text()
 
 
 def large_lab(size):
