@@ -5,7 +5,8 @@ let most = 50;
 
 function matches(element, query) {
   const { verdict, words = "" } = element.dataset;
-  const text = `${element.textContent} ${words}`.toLowerCase();
+  const unsearched = element.querySelector(".unsearched")?.textContent ?? "";
+  const text = `${element.textContent.replace(unsearched, "")} ${words}`.toLowerCase();
   // A failed host's row says "pass" of its other subjects, so a verdict is matched as a whole.
   const has = (word) => (verdict && verdicts.includes(word) ? word === verdict : text.includes(word));
   return query.toLowerCase().split(/\s+/).every(has);
