@@ -43,6 +43,10 @@ def is_host_name(name: str) -> bool:
     return bool(_HOST_NAME.fullmatch(name)) and name.lower() not in _RESERVED_NAMES
 
 
+def is_destination(text: str) -> bool:
+    return len(text) <= 320 and bool(_SSH.fullmatch(text))
+
+
 def check_host_name(name: str, line: int) -> None:
     if not is_host_name(name):
         raise Problem(
@@ -129,7 +133,7 @@ def _ssh(node: Node, key: str) -> str | None:
     if node.is_empty and node.value:
         return None
     value = fields.text(node, key)
-    if len(value) > 320 or not _SSH.fullmatch(value):
+    if not is_destination(value):
         raise Problem(
             node.line,
             f"{shown(value)} is not an ssh destination. Write host, user@host or "

@@ -22,6 +22,7 @@ _NOT_REACHED = "the run ended before this test"
 _IDENTITY = re.compile(
     rf"machine|kernel|module|{GPU_FACT}( driver)?|(?P<drive>\S+) (serial|firmware)"
 )
+_MAKE_UP = re.compile(r"(drive|gpu) addresses|bios|gpu \S+ (model|serial|firmware|kernel driver)")
 # The keys of an inventory entry that results rest on, with the scope of their claims if not all.
 _DEPENDENTS = {
     "ssh": "",
@@ -43,6 +44,7 @@ class HostRun:
     ) -> None:
         self.record = record
         self.evidence = Evidence()
+        self.resumed = False  # the results that it has are the first part of this same run
         self._allure = allure
         self._before_writing = before_writing
         self._log = log
@@ -76,7 +78,7 @@ class HostRun:
     ) -> None:
         """Record a result, in place of any earlier one for the same test and target."""
         self._before_writing()
-        now = round(time.time(), 3)
+        now = round(max(time.time(), self.record.started), 3)
         if not result.ended:
             result = replace(result, started=round(now - result.duration, 3), ended=now)
         kept = self._keep(result)
@@ -98,10 +100,21 @@ class HostRun:
         """One for each drive that failed in this run. Any other keeps what it has."""
         for drive, failures in failed_drives(self.record).items():
             results = self.record.results
-            if new := [x for x in failures if results[x.key] != self._earlier.get(x.key)]:
+            new = [x for x in failures if results[x.key] != self._earlier.get(x.key)]
+            if self.resumed:
+                new = [*filter(self._is_of_this_run, failures)]
+            if new and not (self.resumed and self._has_archive(drive, new)):
                 earlier = [each for each in failures if each not in new]
                 self.evidence.write(folder, self.record, drive, new, earlier)
                 self.record.archives = sorted({*self.record.archives, drive})
+
+    def _is_of_this_run(self, result: Result) -> bool:
+        return self.resumed and self.record.is_recent(result)
+
+    def _has_archive(self, drive: str, failures: Sequence[Result]) -> bool:
+        """One from before the run was resumed has the evidence, which did not outlast that."""
+        old = (self.record.results[x.key] == self._earlier.get(x.key) for x in failures)
+        return drive in self.record.archives and all(old)
 
     def withdraw_replaced(self) -> None:
         """Make the Allure files of the tests that are to run again say so."""
@@ -155,8 +168,28 @@ class HostRun:
             key, value = printable(key), printable(value)
             self.record.environment[key] = value
             before = self._old_facts.pop(key, value)
-            if before != value and (fact := _IDENTITY.fullmatch(key)):
-                self._outdate(f"{key} has changed from {before} to {value}", fact["drive"])
+            if before != value:
+                change = f"{key} has changed from {before} to {value}"
+                fact = _IDENTITY.fullmatch(key)
+                if self.resumed and (fact or _MAKE_UP.fullmatch(key)):
+                    self._take_back(change)
+                elif fact:
+                    self._outdate(change, fact["drive"])
+
+    def _take_back(self, change: str) -> None:
+        """One run speaks for one set-up, so of what came before a change only failures stay."""
+        reason = f"{change} since this test ran. Resume the run once more to repeat it."
+        self.note(f"{change}, so of the results from before that only the failures were kept")
+        for key, result in self._earlier.items():
+            if self.record.results.get(key) is not result or result.outcome == "failed":
+                continue
+            self._forget_figures(key)
+            if result.is_test:
+                again = replace(result, outcome="not_run", reason=reason, detail="", rounds=None)
+                claims = self.record.left_out.pop(key, result.claims)
+                self._write(self._keep(replace(again, claims=claims)), NOTHING, NOTHING)
+            else:
+                self.forget(key)  # it comes back with the test that found it
 
     def declare(self, entry: Mapping[str, Any]) -> None:
         """Record the host's inventory entry."""
@@ -207,7 +240,11 @@ class HostRun:
             emulated=result.emulated or self.record.virtual,
             detail=printable(result.detail),
         )
-        kept = self.record.results[kept.key] = kept.after(self._earlier.get(kept.key))
+        earlier = self._earlier.get(kept.key)
+        kept = kept.after(earlier)
+        if earlier and not earlier.is_test and self._is_of_this_run(earlier):
+            kept = replace(kept, attempts=earlier.attempts)  # a second look is no second attempt
+        self.record.results[kept.key] = kept
         self._changed[kept.key] = None
         return kept
 

@@ -199,6 +199,9 @@ class HostRecord:
     left_out: dict[Key, tuple[str, ...]] = field(default_factory=dict)  # with their claims
     archives: list[str] = field(default_factory=list)  # the drives that have one for their vendor
     differences: list[Difference] = field(default_factory=list)  # as of the last finished run
+    under_way: bool = False  # a run has begun it, and has not made its last checks
+    terms: dict[str, str] = field(default_factory=dict)  # what a run that resumes it must share
+    stops: list[dict[str, Any]] = field(default_factory=list)  # what its failures forbid that run
 
     @property
     def counts(self) -> dict[str, int]:
@@ -248,6 +251,10 @@ class HostRecord:
             return next(matches, len(_LEADING_FACTS))
 
         return {key: self.environment[key] for key in sorted(self.environment, key=rank)}
+
+    def is_recent(self, result: Result) -> bool:
+        """Whether it is from the host's latest run, and not from an earlier one into the folder."""
+        return result.ended >= round(self.started, 3)
 
     def results_with_cause(self) -> list[Result]:
         """For formats that show only tests, where an incomplete host could otherwise look green."""

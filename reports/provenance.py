@@ -49,6 +49,7 @@ class Invocation:
     started: float = 0
     tool: Tool = Tool()
     baseline: str = ""  # the file, with a digest of its limits
+    folder: str = ""  # the working one
 
     @property
     def command(self) -> str:

@@ -102,6 +102,7 @@ class Run:
         planned: Sequence[Planned],
         emulated: bool,
         waivers: Mapping[str, WaiverEntry] = NOTHING,
+        resumed: bool = False,
     ) -> HostRun:
         """Start a host. What the folder holds of it stays, but for the tests that run again."""
         layout.check_host_name(name)
@@ -113,7 +114,9 @@ class Run:
             record.notes = []  # they were about results that are all being replaced
         elif record.cause:
             record.notes.append(f"an earlier run into this folder ended early: {record.cause}")
-        record.started, record.virtual, record.cause = time.time(), emulated, ""
+        record.virtual, record.cause, record.under_way = emulated, "", True
+        if not resumed:
+            record.started, record.terms, record.stops = time.time(), {}, []
         # A result that stays keeps its waiver, so that the report shows what excused it.
         kept = (x for x in record.results.values() if x.outcome == "waived" and x.key not in keys)
         excused = {name for each in kept for name in names_of(each.id)} - {twins.TEST_ID}
@@ -121,6 +124,7 @@ class Run:
         reasons = (each.reason for each in waivers_in(waivers.get(twins.TEST_ID, ())))
         record.twin_waiver = "; ".join(reasons)
         host = HostRun(record, planned, self._allure(name), self._save_new_hosts, self._append)
+        host.resumed = resumed
         self._unsaved.append(host)
         self._begun.append(host)
         return host
@@ -141,6 +145,13 @@ class Run:
         if self._news and (self._size <= _SMALL_RUN or self._news * _REWRITES > self._size):
             self.save()
 
+    def end_host(self, host: HostRun) -> None:
+        """Store a host as complete, so that it needs nothing more if the run is killed."""
+        with writing(self.folder):
+            host.write_archives(self.folder / host.record.name)
+        host.record.under_way = False
+        host.flush()
+
     def finish(self, html: bool) -> str:
         """Write everything and return the verdict. `html` adds each host's Allure report."""
         from tutti_qual.reports.publish import publish  # Jinja2 is slow to import
@@ -151,6 +162,7 @@ class Run:
                 self._allure(name).remove(key)
                 (self.folder / name / layout.REPORT).unlink(missing_ok=True)
             for host in self._begun:
+                host.record.under_way = False
                 host.write_archives(self.folder / host.record.name)
             record_differences(self.record)
             self.record.finished = True

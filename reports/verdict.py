@@ -29,6 +29,7 @@ from tutti_qual.reports.rounds import Rounds
 from tutti_qual.reports.text import printable, write_whole
 
 VERSION = 1
+CUT_SHORT = "the run was killed before it had finished with this host, or is still going on"
 
 
 def write_verdict(folder: Path, run: RunRecord, log: str = "") -> None:
@@ -88,6 +89,9 @@ def dump_settings(host: HostRecord) -> dict[str, Any]:
     return {
         "cause": host.cause,
         "started": host.started,
+        "under_way": host.under_way,
+        "terms": host.terms,
+        "stops": host.stops,
         "asked": host.asked,
         "archives": {drive: f"{host.name}/{archive_name(drive)}" for drive in host.archives},
         "environment": host.environment,
@@ -98,7 +102,7 @@ def dump_settings(host: HostRecord) -> dict[str, Any]:
             for test, entry in host.waivers.items()
         },
         "inventory": host.inventory,
-        "invocations": [asdict(each) for each in host.invocations],
+        "invocations": [{**vars(x), "tool": vars(x.tool)} for x in host.invocations],
         "reached_by": host.reached_by,
         "virtual": host.virtual,
         "hardware": vars(host.hardware),
@@ -167,7 +171,7 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
         [_load_measurement(each, virtual) for each in host.get("measurements", [])],
         {printable(key): printable(str(text)) for key, text in host.get("environment", {}).items()},
         [printable(note) for note in host.get("notes", [])],
-        _text(host, "cause"),
+        _text(host, "cause") or CUT_SHORT * bool(host.get("under_way")),
         _text(host, "twin_waiver"),
         _load_waivers(host),
         dict(host.get("inventory", {})),
@@ -177,6 +181,8 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
         Hardware() | Hardware(**hardware),
         bool(host.get("needs_hardware")),
         {(x["id"], x["target"]): tuple(x["claims"]) for x in host.get("left_out", [])},
+        terms=dict(host.get("terms", {})),
+        stops=[dict(each) for each in host.get("stops", ())],
         archives=[printable(drive) for drive in host.get("archives", ())],
         differences=[
             Difference(**_known(Difference, {**each, "also": tuple(each["also"])}))

@@ -1,7 +1,7 @@
 """Whether a host's waivers cover a failure."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tutti_native.errors import DATA_CORRUPTION
@@ -60,6 +60,30 @@ def lapsed(waivers: Mapping[str, WaiverEntry], result: Result) -> Result | None:
     return replace(
         result, outcome="failed", reason=f"its waiver expired after {ended[0]}: {failure}"
     )
+
+
+def idle(
+    waivers: Mapping[str, WaiverEntry],
+    used: Container[str],
+    selected: Iterable[str],
+    deselected: Iterable[str],
+) -> Iterator[str]:
+    """A note for each waiver that had no effect, unless its test was left out."""
+    if not waivers:
+        return
+    chosen = {name for test_id in selected for name in names_of(test_id)}
+    excused = {name for test_id in deselected for name in names_of(test_id)} - chosen
+    for key, entry in waivers.items():
+        if ended := [waiver.until for waiver in waivers_in(entry) if expired(waiver)]:
+            yield f"the waiver for {key} expired after {ended[0]}, and covers nothing"
+        elif key not in used and key not in excused:
+            # pytest's own lines put folders before an id, and the host after it.
+            path = "/" + key.partition(" [")[0]
+            meant = [name for name in chosen | excused if path.endswith(f"/{name}")]
+            advice = "remove it if it is stale"
+            if meant and key not in meant:
+                advice = f"write its id as {max(meant, key=len)}"
+            yield f"the waiver for {key} matched no failure; {advice}"
 
 
 def described(waiver: Waiver) -> str:

@@ -7,6 +7,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from tutti_qual.paths import PACKAGES_DIR
+
 RUN = (sys.executable, "-m", "tutti_qual", "run")
 
 
@@ -61,6 +63,18 @@ def finish(child, folder, timeout=1500):
         child.kill()
     print(output)
     return Finished(child.returncode, output, folder / "run")
+
+
+def resume(folder, *words, program=RUN):
+    """With nothing but `words` added, and from another folder than the run's own."""
+    child = subprocess.Popen(
+        [*program, "--resume", folder / "run", *map(str, words)],
+        cwd=PACKAGES_DIR,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    return finish(child, folder)
 
 
 def qualify(folder, *words, **how):

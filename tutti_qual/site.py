@@ -40,3 +40,4 @@ class Site:
     unfit: tuple[Bdf, ...] = ()  # those that a failure or a dead worker has closed to writes
     # By drive and stage, the pages that this run's earlier workers read. See HealthWatch.
     earlier_logs: Mapping[str, Mapping[str, Mapping[str, bytes]]] = field(default_factory=dict)
+    targets_found: bool = False  # no one named them, so they are only read, through their driver

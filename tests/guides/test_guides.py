@@ -53,6 +53,12 @@ def test_accepting_a_server(tmp_path):
     assert follow("guides/accept.md", tmp_path)
 
 
+def test_checking_a_delivery(tmp_path):
+    """tests/lab/test_delivery.py runs the commands that need hosts."""
+    assert follow("guides/delivery.md", tmp_path)
+    assert len((tmp_path / "lab.yaml").read_text().splitlines()) <= 15
+
+
 def test_qualifying_a_build(tmp_path):
     """Our module stands in for Tutti's. tests/faults/test_profiles.py does the whole run."""
     (tmp_path / "module").symlink_to(build_module(find_kernel("5.10").headers))

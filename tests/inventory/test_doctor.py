@@ -306,16 +306,14 @@ def test_the_command_lists_every_problem_and_fails(healthy, monkeypatch, capsys)
     assert json.loads(capsys.readouterr().out)["counts"]["problem"] == 3
 
 
-def test_the_command_takes_an_entry_only_for_this_machine(tmp_path, capsys):
+def test_the_command_never_takes_this_machine_for_another(tmp_path, capsys):
     lab = tmp_path / "lab.yaml"
-    lab.write_text("hosts: {localhost: {module: {dir: absent}}, far: {ssh: far.example}}")
+    lab.write_text("hosts: {localhost: {module: {dir: absent}}, far: {}}")
     assert main(["doctor", f"--inventory={lab}"]) == 1
     assert f"{tmp_path}/absent holds no snvme.ko" in capsys.readouterr().out
-    assert main(["doctor", f"--inventory={lab}", "--host=far"]) == 2
-    assert "far is not this one" in capsys.readouterr().err
-    lab.write_text("hosts: {localhost: {vm: {}}}")
-    assert main(["doctor", f"--inventory={lab}"]) == 2
-    assert "localhost is a VM" in capsys.readouterr().err
+    assert main(["doctor", f"--inventory={lab}", "--host=all", "--json"]) == 1
+    hosts = json.loads(capsys.readouterr().out)["hosts"]
+    assert hosts["localhost"]["findings"] and "far has no `ssh:`" in hosts["far"]["error"]
 
 
 @pytest.mark.parametrize(("marker", "runs"), [("safe", 1), ("gpu", 1), ("contract", 0)])

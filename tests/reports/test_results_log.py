@@ -1,6 +1,7 @@
 """What a run's folder holds while the run goes on, and after it is killed."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +9,7 @@ from tests.reports.runs import DRIVE, bandwidth, host, name_of, result, verdict
 from tutti_qual.reports import run as runs
 from tutti_qual.reports.provenance import Hardware
 from tutti_qual.reports.run import Run
-from tutti_qual.reports.verdict import dump_host, read_verdict
+from tutti_qual.reports.verdict import CUT_SHORT, dump_host, read_verdict
 
 
 def stored(run):
@@ -16,7 +17,9 @@ def stored(run):
 
 
 def held(run):
-    return {name: dump_host(each) for name, each in run.record.hosts.items()}
+    """As a reader should find them: none has been brought to its end."""
+    hosts = run.record.hosts.items()
+    return {k: dump_host(replace(x, cause=x.cause or CUT_SHORT, under_way=False)) for k, x in hosts}
 
 
 def test_the_folder_holds_each_result_at_once_with_all_that_came_before_it(run):

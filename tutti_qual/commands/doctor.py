@@ -1,6 +1,6 @@
-"""Check that this host is ready, and list every problem with its cure.
+"""Check that this host, or others, are ready, and list every problem with its cure.
 
-It changes nothing. The status is 1 if there is a problem.
+It changes nothing. The status is 1 if there is a problem, or a host could not be examined.
 """
 
 import argparse
@@ -9,14 +9,16 @@ import os
 import socket
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 from tutti_qual.host.doctor.checks import examine
-from tutti_qual.host.doctor.finding import Scope, Status
-from tutti_qual.host.doctor.summary import as_data, as_text
-from tutti_qual.inventory.hosts import choose_hosts
+from tutti_qual.host.doctor.finding import Scope
+from tutti_qual.host.doctor.summary import as_data, as_text, fleet_text, from_data
+from tutti_qual.inventory.hosts import require_one_host
 from tutti_qual.inventory.model import Host, Target
+from tutti_qual.runner import answers, fleet_commands
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,38 +26,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tgt", action="append", default=[], metavar="BDF", help="only this drive; repeatable")
     add("--module-dir", type=Path, metavar="DIR", help="prebuilt .ko files that a run would load")
     add("--gds-dir", type=Path, action="append", metavar="DIR", help="examine its mount for GDS")
-    add("--inventory", type=Path, metavar="FILE", help="take drives and module from an entry")
-    add("--host", metavar="NAME", help="that entry; by default, the one named like this machine")
     add("--strict", action="store_true", help="also exit 1 on a warning or an unknown")
     add("--json", action="store_true", help="print JSON")
+    fleet_commands.add_fleet_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     targets = tuple(Target(Bdf.parse(text)) for text in args.tgt)
-    host = _entry(args)
-    host = replace(host, targets=targets or host.targets).with_gds_dirs(args.gds_dir or ())
-    findings = examine(Scope(host, _kernel_ioq_cap()))
-    print(json.dumps(as_data(findings), indent=2) if args.json else as_text(findings))
-    statuses = {finding.status for _, finding in findings}
-    return int(statuses != {Status.OK} if args.strict else Status.PROBLEM in statuses)
+    hosts = [
+        replace(host, targets=targets or host.targets).with_gds_dirs(args.gds_dir or ())
+        for host in fleet_commands.chosen_hosts(args)
+    ]
+    if targets:
+        require_one_host(hosts, "--tgt")
+    if len(hosts) == 1 and _is_here(hosts[0]):
+        data = as_data(examine(Scope(hosts[0], _kernel_ioq_cap())))
+        print(json.dumps(data, indent=2) if args.json else as_text(from_data(data)))
+        return int(_is_bad(data, args.strict))
+    replies = fleet_commands.asker(args).ask(hosts, answers.doctor, _kernel_ioq_cap())
+    if args.json:
+        fleet_commands.print_json(replies)
+    elif replies.values:
+        found = {name: from_data(data) for name, data in replies.values.items()}
+        print(fleet_text(found, len(hosts)))
+    fleet_commands.print_errors(replies.errors)
+    bad = any(_is_bad(data, args.strict) for data in replies.values.values())
+    return int(bad or bool(replies.errors))
 
 
-def _entry(args: argparse.Namespace) -> Host:
-    names = [args.host] if args.host else []
-    given = argparse.Namespace(**{**vars(args), "host": names}, vm_kernel=None, module_param=[])
-    host, *others = choose_hosts(given, built_in_vm=False)
+def _is_here(host: Host) -> bool:
+    """A lab's one inventory gives every host its `ssh:`, and may be read on any of them."""
     own = socket.gethostname()
-    if host.vm and not others:
-        raise SetupError(
-            f"{host.name} is a VM, which doctor cannot examine from outside. A run with "
-            "`--level check` reports its findings."
-        )
-    if others or (host.ssh and host.name not in (own, own.partition(".")[0])):
-        raise SetupError(
-            f"doctor examines only the machine that it runs on, and {args.host or host.name} is "
-            "not this one. Run it there; a test run also puts each host's findings in its report."
-        )
-    return host
+    return not host.vm and (not host.ssh or host.name in (own, own.partition(".")[0]))
+
+
+def _is_bad(data: dict[str, Any], strict: bool) -> bool:
+    statuses = {status for status, count in data["counts"].items() if count}
+    return statuses != {"ok"} if strict else "problem" in statuses
 
 
 def _kernel_ioq_cap() -> int | None:

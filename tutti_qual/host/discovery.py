@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from tutti_native.accel.detect import Probe, detect, probe
 from tutti_native.accel.vendors import VENDORS
-from tutti_qual.host.drives import Drive
+from tutti_qual.host.drives import Drive, describe
 from tutti_qual.host.fabric import Fabric
-from tutti_qual.host.usage import UNKNOWN, Use
+from tutti_qual.host.usage import UNKNOWN, Use, uses
 from tutti_qual.inventory.loader import VERSION
 from tutti_qual.inventory.schema import is_host_name
 
@@ -20,6 +20,11 @@ def ask_runtimes(fabric: Fabric) -> list[Probe]:
     return [probe(vendor) for name, vendor in VENDORS.items() if name in present]
 
 
+def look(fabric: Fabric) -> tuple[list[tuple[Drive, list[Use]]], list[Probe]]:
+    """This machine's drives with their signs of use, and what its GPU runtimes see."""
+    return [(describe(each.bdf), uses(each.bdf)) for each in fabric.drives], ask_runtimes(fabric)
+
+
 def draft(
     hostname: str,
     fabric: Fabric,
@@ -28,21 +33,31 @@ def draft(
 ) -> str:
     """A whole inventory of one host. It never marks a drive scratch: a person decides that."""
     name = hostname if is_host_name(hostname) else "localhost"
-    gpus = list(_gpus(fabric, runtimes))
     lines = [
         f"version: {VERSION}",
         "hosts:",
         f"  {json.dumps(name)}:",
         f"    # ssh: USER@{name}  # add this to run from another machine",
         "    disposable: false",
+        *device_lines(fabric, drives, runtimes),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def device_lines(
+    fabric: Fabric, drives: Sequence[tuple[Drive, Sequence[Use]]], runtimes: Sequence[Probe]
+) -> list[str]:
+    """An entry's `gpus` and `targets`."""
+    gpus = list(_gpus(fabric, runtimes))
+    lines = [
         "    gpus:" if any(line.lstrip().startswith("-") for line in gpus) else "    gpus: []",
         *gpus,
         "    targets:" if drives else "    targets: []  # no NVMe drive was found",
     ]
     emulated = {drive.bdf for drive in fabric.drives if drive.is_emulated}
-    for drive, uses in drives:
-        lines += _target(drive, uses, drive.bdf in emulated)
-    return "\n".join(lines) + "\n"
+    for drive, signs in drives:
+        lines += _target(drive, signs, drive.bdf in emulated)
+    return lines
 
 
 def _comment(text: str) -> str:

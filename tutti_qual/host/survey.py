@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 from tutti_native.accel.detect import detect
@@ -11,15 +10,22 @@ from tutti_qual.host.drives import describe
 from tutti_qual.host.fabric import Fabric
 from tutti_qual.host.machine import Machine
 from tutti_qual.host.usage import OPEN, UNKNOWN, live_uses
+from tutti_qual.inventory.model import Host
 from tutti_qual.recorder import Recorder
 from tutti_qual.site import Site
 
 
+def fabric_or_none() -> Fabric:
+    """Empty in a sandbox, which may have a GPU and no sysfs."""
+    try:
+        return Fabric.scan(Machine())
+    except SetupError:
+        return Fabric((), (), is_one_node=True)
+
+
 def record_hardware(site: Site, record: Recorder, ask_runtimes: bool) -> bool:
     """Returns whether the site's target is an emulated drive."""
-    fabric = Fabric((), (), is_one_node=True)
-    with suppress(SetupError):  # a sandbox may have a GPU and no sysfs
-        fabric = Fabric.scan(Machine())
+    fabric = fabric_or_none()
     record.describe("machine", os.uname().nodename)
     record.describe("kernel", os.uname().release)
     record.hardware = survey(fabric, site, ask_runtimes)
@@ -35,14 +41,18 @@ def survey(fabric: Fabric, site: Site, ask_runtimes: bool) -> dict[str, Any]:
         uses = live_uses(describe(drive.bdf)) if drive.bdf not in scratch else []
         if any(use.kind not in (OPEN, UNKNOWN) for use in uses):
             busy.append(str(drive))
-    gpus = Counter(gpu.gpu_kind.profile for gpu in fabric.gpus if gpu.gpu_kind)
-    del gpus[None]  # the VM's stand-in
-    if ask_runtimes and not gpus and not site.in_vm:
-        gpus.update({each.vendor: len(each.devices) for each in detect() if each.vendor != "host"})
-    # Naming the vendor leaves another's display adapter out.
-    named = [gpus[gpu.vendor] for gpu in site.host.gpus if gpu.vendor and gpus[gpu.vendor]]
     return {
         "drives": tuple(map(str, fabric.drives)),
         "busy": tuple(busy),
-        "gpus": tuple(range(max(named or gpus.values(), default=0))),
+        "gpus": tuple(range(count_gpus(fabric, site.host, ask_runtimes and not site.in_vm))),
     }
+
+
+def count_gpus(fabric: Fabric, host: Host, ask_runtimes: bool) -> int:
+    gpus = Counter(gpu.gpu_kind.profile for gpu in fabric.gpus if gpu.gpu_kind)
+    del gpus[None]  # the VM's stand-in
+    if ask_runtimes and not gpus:
+        gpus.update({each.vendor: len(each.devices) for each in detect() if each.vendor != "host"})
+    # Naming the vendor leaves another's display adapter out.
+    named = [gpus[gpu.vendor] for gpu in host.gpus if gpu.vendor and gpus[gpu.vendor]]
+    return max(named or gpus.values(), default=0)

@@ -79,18 +79,18 @@ def _identity(drive: Function) -> dict[str, str | None]:
     return {name: read_text(folder / name) if folder else None for name in ("serial", "model")}
 
 
-def as_table(data: dict[str, Any]) -> str:
+def as_table(data: dict[str, Any], detail: str = "serial") -> str:
     """A row for each drive and a column for each GPU, from what `survey` returned."""
     gpus = data["gpus"]
     distances = {(pair["drive"], pair["gpu"]): pair["distance"] for pair in data["distances"]}
     rows = [
         ["", "", "", *(_label(f"{gpu['vendor']} GPU {gpu['index']}", gpu) for gpu in gpus)],
-        ["drive", "serial", "node", *(f"{gpu['bdf']} node {_node(gpu)}" for gpu in gpus)],
+        ["drive", detail, "node", *(f"{gpu['bdf']} node {_node(gpu)}" for gpu in gpus)],
     ]
     for drive in data["drives"]:
-        serial = "".join(c if c.isprintable() else "?" for c in drive["serial"] or "unknown")
+        text = "".join(c if c.isprintable() else "?" for c in drive[detail] or "unknown")
         cells = [distances[drive["bdf"], gpu["bdf"]] for gpu in gpus]
-        rows.append([_label(drive["bdf"], drive), serial, _node(drive), *cells])
+        rows.append([_label(drive["bdf"], drive), text, _node(drive), *cells])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return "\n".join(line for line in lines if line)

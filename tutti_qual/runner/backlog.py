@@ -9,6 +9,7 @@ import pytest
 from tutti_native.errors import HOST_SETUP, KERNEL_DEFECT
 from tutti_native.pci import Bdf
 from tutti_qual.reports.model import join_parts
+from tutti_qual.reports.text import headline
 from tutti_qual.runner.connection import Connection, WorkerLostError
 from tutti_qual.runner.job import Job
 from tutti_qual.runner.links import Death
@@ -35,6 +36,8 @@ class Context:
     warn: Callable[[dict[str, Any]], None] = lambda event: None
     at_work: set[Connection] = field(default_factory=set)
     logs: dict[str, dict[str, dict[str, bytes]]] = field(default_factory=dict)  # as in Site
+    # By target, the stops that the run had met before it was resumed.
+    earlier_stops: Sequence[tuple[str | None, Stop]] = ()
 
 
 class Backlog:
@@ -45,7 +48,9 @@ class Backlog:
         self.reached_a_test_body = False
         self.unfit = False  # no test on another target may borrow this one
         self._held: list[Step] = []
-        self._stops: list[Stop] = []
+        self._stops = [
+            x for at, x in context.earlier_stops if x.whole_host or at == steps[0].address
+        ]
         self._running = False
         self._previous: tuple[Step, Outcome] | None = None
         self._reports: list[pytest.TestReport] = []
@@ -60,6 +65,8 @@ class Backlog:
         self._running, self._previous = False, None
         config = self._context.config
         site = replace(self._context.site, earlier_logs=self._context.logs.copy())
+        closed = (Bdf.parse(at) for at, x in self._context.earlier_stops if at and x.ends_writes)
+        unfit = tuple({*unfit, *closed}) if not site.in_vm else unfit
         job = Job(
             replace(site, target=self.target, together=together, unfit=unfit),
             tuple(step.id for step in self.pending),
@@ -135,7 +142,8 @@ class Backlog:
             if stop := data["stop"] and Stop(*data["stop"]):
                 self._keep(stop)
             self._keep_logs(data["extras"].get("evidence", {}))
-            self._previous = self.pending.pop(0), fold(self._reports, data["extras"])
+            outcome = replace(fold(self._reports, data["extras"]), stop=stop)
+            self._previous = self.pending.pop(0), outcome
             self._context.settle(*self._previous)
         elif name == "tutti_collected":
             self._drop_all_but(set(data["ids"]))
@@ -184,6 +192,7 @@ class Backlog:
             waivable=outcome.waivable and self._context.site.in_vm,
             blames=(*outcome.blames, ""),
             extras=self._left,
+            stop=outcome.stop if self._context.site.in_vm else _after_death(step, death),
             attachments={name: text for name, text in death.logs.items() if text.strip()},
         )
         self._context.settle(step, crashed)
@@ -191,6 +200,10 @@ class Backlog:
 
 def _is_a_page(name: str) -> bool:
     return name.startswith(("identify-controller", "log-", "missing."))
+
+
+def _after_death(step: Step, death: Death) -> Stop:
+    return Stop(-1, f"nothing more runs where {step.id} ended so: {headline(death.reason)}")
 
 
 def _stuck(stacks: str) -> Death:

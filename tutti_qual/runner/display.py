@@ -1,5 +1,7 @@
 """Shows settled results through pytest's own reporters, and ends with the verdict."""
 
+import os
+import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,12 +31,17 @@ _OUR_STATUS = {
     "waived": ("waived", "w", ("WAIVED", {"yellow": True})),
 }
 _LOG_LINES = 60
+_FEW_HOSTS = 4  # each of which has its own lines at the end
+_TERMINAL_SECONDS, _FILE_SECONDS = 0.5, 30  # between reports of progress
 _FILE_WIDTH = 100  # of the summary, where no terminal has a width of its own
 
 
 class Display:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, hosts: int = 1) -> None:
         self._config = config
+        self.live = hosts > 1 and config.option.verbose <= 0  # one line stands for all results
+        self._many = self.live and hosts > _FEW_HOSTS
+        self._status = ""
         self._shown: set[tuple[str, Key, str]] = set()
         self._hidden = 0
         self._last_failed = LastFailed()
@@ -47,8 +54,29 @@ class Display:
 
     def _write(self, text: str, **markup: bool) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            if self._status and self._overwrites:
+                internals.overwrite_line(terminal, "")
             internals.end_line(terminal)
             terminal.write_line(text, **markup)
+
+    @property
+    def _overwrites(self) -> bool:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        return bool(self.live and terminal and terminal.isatty) and os.getenv("TERM") != "dumb"
+
+    @property
+    def status_seconds(self) -> float:
+        return _TERMINAL_SECONDS if self._overwrites else _FILE_SECONDS
+
+    def show_status(self, text: str, last: bool = False) -> None:
+        """In place of the one before on a terminal, and elsewhere as a line of its own."""
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and self._overwrites and not last:
+            internals.end_line(terminal)
+            internals.overwrite_line(terminal, text[: internals.width_of(terminal) - 1])
+        elif self.live:
+            self._write(text)
+        self._status = "" if last else text
 
     def hide_file_names(self) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
@@ -108,38 +136,55 @@ class Display:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> object:
-        return _OUR_STATUS.get(getattr(report, "settled", ""))
+        status = _OUR_STATUS.get(getattr(report, "settled", ""))
+        if self.live and getattr(report, "when", "") == "call":
+            return status[0] if status else report.outcome, "", ""
+        return status
 
     @contextmanager
     def without_known_failures(self, terminal: pytest.TerminalReporter) -> Iterator[None]:
-        """Keep them from pytest's tracebacks and short summary, unless -v or --tb asks."""
-        given = self._config.option
+        """Keep them from pytest's tracebacks and short summary, unless -v or --tb asks.
+
+        So too, among many hosts, a failure whose test has already been shown failing.
+        """
+        given, self.live = self._config.option, False
         brief = given.verbose <= 0 and given.tbstyle == "auto"
-        with internals.failures_hidden(
-            terminal, lambda x: brief and getattr(x, "known", False)
-        ) as count:
+        first: dict[str, pytest.TestReport] = {}
+
+        def hide(report: pytest.TestReport) -> bool:
+            self._hidden += (known := brief and getattr(report, "known", False))
+            test = report.nodeid.partition("[")[0].strip()
+            return known or (brief and self._many and first.setdefault(test, report) is not report)
+
+        with internals.failures_hidden(terminal, hide):
             yield
-        self._hidden = count
 
     def summarise(self, run: Run, hosts: list[str]) -> None:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         width = internals.width_of(terminal) if terminal and terminal.hasmarkup else _FILE_WIDTH
-        for line in summary([run.record.hosts[name] for name in hosts], width):
+        records = [run.record.hosts[name] for name in hosts]
+        for line in summary(records, width, together=self._many):
             self._write(line, bold=not line.startswith(" "))
         if self._hidden:
             self._write(f"{self._hidden} failures are known defects; -v adds their tracebacks")
         for name in hosts:
-            if (page := run.folder / name / layout.REPORT).exists():
+            if (page := run.folder / name / layout.REPORT).exists() and not self._many:
                 self._write(f"report: {page}")
             for file, label in archive.links(run.record.hosts[name]).items():
                 self._write(f"{label}: {run.folder / name / file}")
         if invocation := run.record.invocation:
             self._write(f"{invocation.selection}, by {invocation.tool}")
+        if any(host.cause for host in records):
+            self._write(f"to run what is missing: {resuming(run)}")
         verdict = run.record.verdict
         self._write(f"overview: {run.folder / layout.INDEX}")
         self._write(
             f"verdict: {verdict}", bold=True, green=verdict == "pass", red=verdict != "pass"
         )
+
+
+def resuming(run: Run) -> str:
+    return shlex.join(["tutti-qual", "run", "--resume", str(run.folder)])
 
 
 def _fill(report: pytest.TestReport, result: Result, outcome: Outcome) -> None:

@@ -33,6 +33,12 @@ def end_line(terminal: pytest.TerminalReporter) -> None:
     terminal.currentfspath = None
 
 
+def overwrite_line(terminal: pytest.TerminalReporter, text: str) -> None:
+    """Behind the back of the writer, which would count every version towards the line's width."""
+    terminal._tw._file.write(f"\r\x1b[K{text}")
+    terminal._tw._file.flush()
+
+
 def width_of(terminal: pytest.TerminalReporter) -> int:
     return terminal._tw.fullwidth
 

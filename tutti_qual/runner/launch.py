@@ -15,6 +15,7 @@ from tutti_qual.paths import SUITES_DIR
 from tutti_qual.runner import internals
 from tutti_qual.runner.ids import lab_tests
 from tutti_qual.runner.plugin import Supervisor
+from tutti_qual.runner.resume import folder_of
 from tutti_qual.runner.sites import sites_for
 from tutti_qual.runner.state import NO_ASSERTS, OPTIONS, PARALLEL_TARGETS, SITE, TEST_SECONDS
 from tutti_qual.runner.user_setup import options_of
@@ -43,6 +44,11 @@ def read_command_line(config: pytest.Config) -> None:
             raise pytest.UsageError(f"tutti-qual needs the {plugin} plugin. Do not disable it.")
     if config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args = [str(path) for path in _default_paths(config)]
+    if given.resume:
+        given.resume = folder_of(given.resume)
+        if given.report_dir and given.report_dir.resolve() != given.resume:
+            raise pytest.UsageError("a resumed run stays in its own folder. Drop --report-dir.")
+        given.report_dir = given.resume
     config.stash[_QUALIFYING] = _is_qualifying(config)
     if config.stash[_QUALIFYING]:
         if given.tx or given.distload or given.dist != "no" or getattr(given, "looponfail", False):

@@ -1,6 +1,7 @@
 """One host's account: limits and waivers applied to outcomes, and the results recorded."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,25 +10,33 @@ import pytest
 
 from tutti_native.errors import HOST_SETUP, LIMIT_MISSED
 from tutti_qual.inventory.baseline import Baseline
-from tutti_qual.inventory.model import SOURCES, waivers_in
+from tutti_qual.inventory.model import SOURCES
 from tutti_qual.inventory.normalise import entry_of
-from tutti_qual.paths import SUITES_DIR
 from tutti_qual.reports import culprit
 from tutti_qual.reports.baseline import Coverage, limit_on
-from tutti_qual.reports.claims import claims_about
 from tutti_qual.reports.limits import BASELINE_CHECK, misses
-from tutti_qual.reports.model import Key, Measurement, Result, join_parts, names_of
+from tutti_qual.reports.model import RAN, Key, Measurement, Result, join_parts, names_of
 from tutti_qual.reports.parts import Parts
 from tutti_qual.reports.provenance import Hardware, Invocation
 from tutti_qual.reports.rounds import Rounds
 from tutti_qual.reports.run import Run
 from tutti_qual.reports.twins import TEST_ID as TWIN_CHECK
-from tutti_qual.reports.waivers import expired, rule
-from tutti_qual.runner.marks import has, needs_target
+from tutti_qual.reports.waivers import idle, rule
+from tutti_qual.runner.intent import (
+    declared,
+    is_ours,
+    needs_hardware,
+    repeating_options,
+    with_fair_claims,
+)
+from tutti_qual.runner.marks import has
 from tutti_qual.runner.measurement_names import can_be_measured
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.runner.plan import Plan, Step
-from tutti_qual.site import Site
+from tutti_qual.runner.resume import finished_tests
+from tutti_qual.runner.selection import claims_of
+
+_LAST_WORDS = re.compile("matched no failure;|no selected test measured")  # notes by `close`
 
 
 class Ledger:
@@ -37,58 +46,63 @@ class Ledger:
         plan: Plan,
         invocation: Invocation | None = None,
         baseline: Baseline | None = None,
+        resumed: bool = False,
     ) -> None:
         invocation = invocation or Invocation([], len(plan.steps), 0, every_file=False)
         self.plan, self._baseline = plan, baseline
         self.host = plan.site.host
-        self._planned = {step: step.planned for step in plan.steps}
-        if not invocation.every_file:
-            self._drop_uncounted_claims(run)
-        if set(_declared(plan.site).scratch) - {str(each.bdf) for each in self.host.targets}:
-            self._drop_joint_claims()
-        self.report = run.begin_host(
-            self.host.name, [*self._planned.values()], self.host.vm is not None, self.host.waivers
-        )
-        self.report.evidence.options = _repeating_options(plan)
+        earlier = run.record.hosts.get(self.host.name)
+        done = finished_tests(earlier) if resumed and earlier else set()
+        self.to_do = plan.without(done) if done else plan
+        self._planned = with_fair_claims(self.to_do, earlier, invocation.every_file)
+        tests, emulated = [*self._planned.values()], self.host.vm is not None
+        self.report = run.begin_host(self.host.name, tests, emulated, self.host.waivers, resumed)
+        self.report.evidence.options = repeating_options(plan)
         record = self.report.record
         entry = entry_of(plan.site.entry or self.host)
         commands = {each.command for each in record.invocations}
-        same = commands == {invocation.command} and record.inventory == entry
+        same = commands == {invocation.command} and record.inventory == entry and not resumed
         self._is_repeat = same and invocation.every_file
         record.invocations.append(invocation)
         self.report.declare(entry)
         record.asked = tuple(dict.fromkeys(record.asked + plan.site.levels))
-        record.hardware |= _declared(plan.site)
-        record.needs_hardware |= any(map(_needs_hardware, plan.steps))
+        record.hardware |= declared(plan.site)
+        record.needs_hardware |= any(map(needs_hardware, plan.steps))
         self._measured: set[tuple[str, str | None]] = set()
         self._used_waivers = {TWIN_CHECK}
         self._failed_extras: set[Key] = set()
         self._perf_ran = False
+        if resumed:
+            self._recall(done)
 
-    def _drop_uncounted_claims(self, run: Run) -> None:
-        """What a run of some files leaves out is unknown, so it only fills a wider one's gaps."""
-        earlier = run.record.hosts.get(self.host.name)
-        counted = {*earlier.left_out} if earlier else set()
-        counted |= {key for key, x in earlier.results.items() if x.claims} if earlier else set()
-        for step, test in self._planned.items():
-            if counted.isdisjoint([(test.id, test.target), (test.id, None)]):
-                self._planned[step] = replace(test, claims=())
-
-    def _drop_joint_claims(self) -> None:
-        """A run on some of the drives cannot show that they all work at once."""
-        for step, test in self._planned.items():
-            if joint := claims_about("drive set").intersection(test.claims):
-                kept = tuple(name for name in test.claims if name not in joint)
-                self._planned[step] = replace(test, claims=kept)
+    def _recall(self, done: Collection[Key]) -> None:
+        """Know what this run knew when it was cut short."""
+        record = self.report.record
+        record.notes = [note for note in record.notes if not _LAST_WORDS.search(note)]
+        for figure in record.measurements:
+            if (figure.test, figure.target) in done:
+                self._measured |= {(figure.name, None), (figure.name, figure.target)}
+        for result in (record.results[key] for key in done):
+            if result.outcome in ("failed", "waived"):
+                self._used_waivers.update(names_of(result.id))
+                self._failed_extras.add(result.key)
+        perf = (step.key for step in self.plan.steps if has(step.item, "perf"))
+        self._perf_ran = any(
+            key in done and record.results[key].outcome == "passed" for key in perf
+        )
 
     def drop_vanished(self, omitted: Iterable[Step]) -> None:
         """A test that the same command neither runs nor omits has ceased to exist.
 
         So it is with a port's findings, which are tests only until they are mended.
         """
-        existing = {(step.id, step.address) for step in (*self.plan.steps, *omitted)}
+        existing = {step.key for step in (*self.plan.steps, *omitted)}
+        placed = {(test_id, None) for test_id, target in existing if target} - existing
         for key, result in list(self.report.record.results.items()):
-            if self._is_repeat and result.is_test and key not in existing:
+            unseen = self.plan.site.targets_found and result.target  # its drive may have died
+            if key in placed and result.outcome not in RAN:  # the host's drives were not known
+                self.report.forget(key)
+            elif self._is_repeat and result.is_test and key not in existing and not unseen:
                 self.report.forget(key)
                 if result.outcome == "failed":
                     self.report.note(f"{result.id} failed earlier, and no longer exists")
@@ -99,7 +113,7 @@ class Ledger:
         have = {key for key, result in record.results.items() if result.claims}
         have |= {(test_id, None) for test_id, _ in have}
         for step in steps:
-            if claims := step.planned.claims:
+            if claims := claims_of(step.item):
                 record.left_out[step.id, None if has(step.item, "once") else step.address] = claims
         record.left_out = {key: each for key, each in record.left_out.items() if key not in have}
 
@@ -146,6 +160,8 @@ class Ledger:
                 self._settle_extra(extra)
         for note in extras.get("notes", ()):
             self.report.note(note)
+        if outcome.stop and outcome.outcome == "failed":  # a refusal may not be met again
+            self.report.record.stops.append({"target": step.address, "stop": list(outcome.stop)})
         self.report.add(result, extras.get("allure", {}), outcome.attachments)
         return result
 
@@ -189,7 +205,7 @@ class Ledger:
                 figure = replace(figure, limit_min=limit.min, limit_max=limit.max)
             self._measured |= {(figure.name, None), (figure.name, step.address)}
             self.report.measure(figure)
-            if _is_ours(step) and not can_be_measured(figure.name, [step.item]):
+            if is_ours(step) and not can_be_measured(figure.name, [step.item]):
                 self.report.note(f"{step.id} should declare {figure.name} in its `measures` marker")
             yield figure
 
@@ -205,7 +221,9 @@ class Ledger:
                 result = Result(culprit.PACE_CHECK, drive, "", *judged, subject="module")
                 self.report.add(self._waived(result, waivable=True))
         self._close_baseline(items)
-        self._report_waivers(deselected)
+        selected = [step.id for step in self.plan.steps]
+        for note in idle(self.host.waivers, self._used_waivers, selected, deselected):
+            self.report.note(note)
         wanted: list[tuple[str, str | None]] = [(name, None) for name in self.host.limits]
         wanted += [(name, str(each.bdf)) for each in self.host.targets for name in each.limits]
         for test, target in list(self.report.record.results):
@@ -232,23 +250,6 @@ class Ledger:
         elif (old := record.results.get((BASELINE_CHECK, None))) and old.outcome != "failed":
             self.report.forget(old.key)  # it does not speak for this run's figures
 
-    def _report_waivers(self, deselected: Collection[str]) -> None:
-        selected = {name for step in self.plan.steps for name in names_of(step.id)}
-        excused = {name for test_id in deselected for name in names_of(test_id)} - selected
-        for key, entry in self.host.waivers.items():
-            if ended := [waiver.until for waiver in waivers_in(entry) if expired(waiver)]:
-                self.report.note(
-                    f"the waiver for {key} expired after {ended[0]}, and covers nothing"
-                )
-            elif key not in self._used_waivers and key not in excused:
-                # pytest's own lines put folders before an id, and the host after it.
-                path = "/" + key.partition(" [")[0]
-                meant = [name for name in selected | excused if path.endswith(f"/{name}")]
-                advice = "remove it if it is stale"
-                if meant and key not in meant:
-                    advice = f"write its id as {max(meant, key=len)}"
-                self.report.note(f"the waiver for {key} matched no failure; {advice}")
-
     def _unmeasured(self, name: str, target: str | None, is_error: bool) -> None:
         if not is_error:
             self.report.note(f"the limit on {name} was not checked: no selected test measured it")
@@ -257,33 +258,3 @@ class Ledger:
         advice = f"Did you mean {near[0]}?" if near else "A run's measurements.csv lists the names."
         reason = f"the limit on {name} names no measurement of this run. {advice}"
         self.report.add(Result(f"limits::{name}", target, "", "failed", reason, HOST_SETUP))
-
-
-def _repeating_options(plan: Plan) -> list[str]:
-    site, steady = plan.site, any(has(step.item, "steady") for step in plan.runnable)
-    words = [f"--seed={site.seed}", *[f"--steady={site.round_seconds:g}"] * steady]
-    return words + [f"--soak={site.soak_seconds:g}"] * bool(site.soak_seconds)
-
-
-def _declared(site: Site) -> Hardware:
-    host, entry = site.host, site.entry or site.host
-    targets = (*entry.targets, *host.targets)
-    return Hardware(
-        drives=tuple(str(each.bdf) for each in targets),
-        gpus=tuple(gpu.index for gpu in (*entry.gpus, *host.gpus)),
-        listed_drives=tuple(str(each.bdf) for each in entry.targets),
-        listed_gpus=tuple(gpu.index for gpu in entry.gpus),
-        scratch=tuple(str(each.bdf) for each in targets if each.scratch),
-        gds=host.gds_dir is not None,
-        via=host.accesses,
-        disposable=host.disposable or host.vm is not None,
-    )
-
-
-def _needs_hardware(step: Step) -> bool:
-    """A lab's own drive tests may be meant for only some of the hosts that it runs them on."""
-    return has(step.item, "gpu") or (_is_ours(step) and needs_target(step.item))
-
-
-def _is_ours(step: Step) -> bool:
-    return step.item.path.resolve().is_relative_to(SUITES_DIR)

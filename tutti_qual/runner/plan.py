@@ -1,13 +1,13 @@
 """The list of tests that should run on a host, and on which of its targets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
 
 from tutti_qual.inventory.model import Target
-from tutti_qual.reports.model import Planned
+from tutti_qual.reports.model import Key, Planned
 from tutti_qual.reports.subjects import SUBJECTS
 from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.marks import accesses_of, has, needs_target, rung, subject_of, suite_of
@@ -32,6 +32,10 @@ class Step:
     @property
     def address(self) -> str | None:
         return str(self.target.bdf) if self.target else None
+
+    @property
+    def key(self) -> Key:
+        return self.id, self.address
 
     @property
     def suite(self) -> str:
@@ -77,6 +81,18 @@ class Plan:
         """Whether a process on this machine, with no hardware, is all that the plan needs."""
         return not self.uses_hardware and not self.site.host.ssh
 
+    def without(self, done: Container[Key]) -> "Plan":
+        def left(steps: list[Step]) -> list[Step]:
+            return [step for step in steps if step.key not in done]
+
+        return Plan(
+            self.site,
+            {address: rest for address, lane in self.lanes.items() if (rest := left(lane))},
+            left(self.behind_iommu),
+            [(step, why) for step, why in self.inapplicable if step.key not in done],
+            left(self.in_order),
+        )
+
 
 def plan_host(site: Site, items: Sequence[pytest.Item], base: Path) -> Plan:
     plan = Plan(site)
@@ -96,6 +112,19 @@ def plan_host(site: Site, items: Sequence[pytest.Item], base: Path) -> Plan:
                 plan.lanes.setdefault(step.address, []).append(step)
                 plan.in_order.append(step)
     return plan
+
+
+def plan_hosts(sites: Sequence[Site], items: Sequence[pytest.Item], base: Path) -> list[Plan]:
+    """Hosts that differ only in what they are called share their steps."""
+    made: dict[str, Plan] = {}
+    plans = []
+    for site in sites:
+        nameless = replace(site.host, name="", ssh=site.host.ssh and "ssh", tags=(), vars={})
+        shape = repr(replace(site, host=nameless, entry=None))
+        if shape not in made:
+            made[shape] = plan_host(site, items, base)
+        plans.append(replace(made[shape], site=site))
+    return plans
 
 
 def _order(item: pytest.Item) -> tuple[int, bool, bool, bool, float, bool]:
@@ -128,6 +157,9 @@ def _targets(site: Site, item: pytest.Item) -> list[Target | None]:
 
 def _why_not(site: Site, item: pytest.Item) -> str:
     host = site.host
+    only_reads = has(item, "stock") and not has(item, "destructive")
+    if site.targets_found and host.targets and needs_target(item) and not only_reads:
+        return "a drive that is not listed is only read. Add it to `targets` in the inventory"
     for access in accesses_of(item).difference(host.accesses):
         return f"needs --via {access}, and this host is qualified via {', '.join(host.accesses)}"
     if has(item, "shadow_doorbells") and not _targets(site, item):

@@ -10,18 +10,21 @@ import pytest
 from tutti_native.errors import QualError
 from tutti_qual.inventory.baseline import load_baseline
 from tutti_qual.reports import layout
+from tutti_qual.reports.model import RunRecord
 from tutti_qual.reports.run import Run
+from tutti_qual.runner import resume
 from tutti_qual.runner.dispatch import Dispatcher
-from tutti_qual.runner.display import Display
+from tutti_qual.runner.display import Display, resuming
 from tutti_qual.runner.ids import qualified_id
 from tutti_qual.runner.ledger import Ledger
 from tutti_qual.runner.marks import has, needs_target
 from tutti_qual.runner.outcome import Outcome
-from tutti_qual.runner.plan import NO_TARGET, Plan, plan_host
+from tutti_qual.runner.plan import NO_TARGET, Plan, plan_hosts
 from tutti_qual.runner.selection import Selection
 from tutti_qual.runner.signals import interrupts, outlive_terminal
 from tutti_qual.runner.sites import reached_by, why_not_here
-from tutti_qual.runner.state import OPTIONS, RUN
+from tutti_qual.runner.state import OPTIONS, RUN, SITE
+from tutti_qual.runner.unlisted import lists_too_little, with_found_devices
 from tutti_qual.runner.user_setup import UserSetup, gather
 from tutti_qual.site import Site
 
@@ -30,28 +33,54 @@ def _interrupt() -> None:
     raise KeyboardInterrupt
 
 
+def _without_serials(site: Site) -> Site:
+    targets = tuple(replace(target, serial=None) for target in site.host.targets)
+    return replace(site, host=replace(site.host, targets=targets))
+
+
 class Supervisor:
     def __init__(self, config: pytest.Config, sites: Sequence[Site]) -> None:
         self._config, self._sites = config, sites
         self._base = config.invocation_params.dir.resolve()
         self._allure_copy = config.option.allure_report_dir
         config.option.allure_report_dir = None  # the workers write Allure's files
-        self._display = Display(config)
+        self._display = Display(config, len(sites))
         self._selection = Selection(config, sites[0].levels)
         self._deselected: list[pytest.Item] = []
+        self._deselected_ids: list[str] = []
+        self._every_perf_test = True
+        self._terms = {site.host.name: resume.own_terms(site) for site in sites}
+        self._unreached: dict[str, str] = {}  # why a host could not say which devices it has
+        self._earlier: RunRecord | None = None  # the run to resume
         self._run: Run | None = None
         self._trouble = ""
         self._passed = False
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self) -> None:
+        """Before collection, since each GPU that is found has tests of its own."""
+        given = self._config.option
+        self._earlier = resume.earlier_run(given.resume) if given.resume else None
+        only_lists = given.collectonly or given.showfixtures or given.show_fixtures_per_test
+        if not only_lists and any(map(lists_too_little, self._sites)):
+            hosts = self._earlier.hosts if self._earlier else {}
+            known = {name: host.hardware for name, host in hosts.items()}
+            done = {name for name, host in hosts.items() if resume.is_complete(host)}
+            self._sites, self._unreached = with_found_devices(self._sites, given, known, done)
+            self._config.stash[SITE] = self._sites[0]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         if self._config.option.collectonly:
             return None
         self._require_a_target(session.items)
-        plans = [plan_host(site, session.items, self._base) for site in self._sites]
+        plans = plan_hosts(self._sites, session.items, self._base)
         self._refuse_misleading(plans)
         setup = gather(self._config, self._config.stash.get(OPTIONS, {}))
         self._deselected = self._selection.left_out(session.items)
+        self._deselected_ids = [qualified_id(item, self._base) for item in self._deselected]
+        of_drives = (item for item in self._deselected if not has(item, "gpu"))
+        self._every_perf_test = not any(has(item, "perf") for item in of_drives)
         try:
             run, ledgers = self._open(session, plans)
         except QualError as error:
@@ -68,18 +97,39 @@ class Supervisor:
             raise pytest.exit.Exception(cause, pytest.ExitCode.INTERRUPTED) from None
         finally:
             with interrupts(_interrupt, hang_up=False):
-                self._finish(session, run, ledgers, cause)
+                self._finish(session, run, plans, ledgers, cause)
         return True
 
+    def _terms_of(self, session: pytest.Session, baseline: str) -> dict[str, dict[str, str]]:
+        """By host. A run that cannot be resumed is refused here, before its folder is touched."""
+        ids = (qualified_id(item, self._base) for item in session.items)
+        shared = resume.shared_terms(ids, self._config.stash.get(OPTIONS, {}), baseline)
+        terms = {name: shared | own for name, own in self._terms.items()}
+        if self._earlier:
+            resume.require_same(self._earlier, terms, self._config.option.resume)
+        self._earlier = None  # it is large, and is read again under the folder's lock
+        return terms
+
     def _open(self, session: pytest.Session, plans: Sequence[Plan]) -> tuple[Run, list[Ledger]]:
+        given = self._config.option
         invocation = self._selection.invocation(session.items, self._base)
-        omitted = [plan_host(plan.site, self._deselected, self._base) for plan in plans]
-        baseline = self._config.option.baseline and load_baseline(self._config.option.baseline)
+        baseline = given.baseline and load_baseline(given.baseline)
         invocation = replace(invocation, baseline=str(baseline or ""))
-        run = Run.open(self._config.option.report_dir)
-        run.record.invocation = invocation
-        ledgers = [Ledger(run, plan, invocation, baseline) for plan in plans]
-        for ledger, others in zip(ledgers, omitted, strict=True):
+        terms = self._terms_of(session, invocation.baseline)
+        of_any_drive = [_without_serials(site) for site in self._sites]
+        omitted = {
+            x.site.host.name: x for x in plan_hosts(of_any_drive, self._deselected, self._base)
+        }
+        run = Run.open(given.report_dir)
+        if given.resume:
+            resume.require_same(run.record, terms, run.folder)
+            plans = [plan for plan in plans if not resume.has_run(run.record, plan)]
+        else:
+            run.record.invocation = invocation
+        ledgers = [Ledger(run, plan, invocation, baseline, bool(given.resume)) for plan in plans]
+        for ledger in ledgers:
+            others = omitted[ledger.host.name]
+            ledger.report.record.terms = terms[ledger.host.name]
             ledger.drop_vanished(others.steps)
             ledger.leave_out(others.runnable)
             ledger.report.record.reached_by = reached_by(ledger.plan.site, self._config.option)
@@ -117,39 +167,53 @@ class Supervisor:
         if session.testsfailed:
             return "some test files could not be loaded; see the errors above"
         for ledger in ledgers:
-            if mistake := why_not_here(ledger.plan.site.entry or ledger.host):
+            mistake = why_not_here(ledger.plan.site.entry or ledger.host)
+            if mistake := mistake or self._unreached.get(ledger.host.name, ""):
                 ledger.report.abandon(mistake)
-        ledgers = [ledger for ledger in ledgers if not ledger.report.record.cause]
-        for ledger in ledgers:
-            for step, reason in ledger.plan.inapplicable:
+        if self._display.live:
+            self._display.say(f"if this run is cut short: {resuming(run)}")
+        for ledger in (each for each in ledgers if not each.report.record.cause):
+            for step, reason in ledger.to_do.inapplicable:
                 ledger.settle(step, Outcome("skipped", reason))
                 if reason == NO_TARGET:
                     ledger.report.note("no target was given, so no drive was qualified")
-        dispatcher = Dispatcher(session, run, self._display, setup)
+
+        def close(ledger: Ledger) -> None:
+            self._close(session, ledger)
+            run.end_host(ledger.report)
+
+        dispatcher = Dispatcher(session, run, self._display, setup, close)
         dispatcher.run(ledgers)
         if dispatcher.interrupted:
             raise KeyboardInterrupt
         return str(session.shouldfail or session.shouldstop or "")
 
+    def _close(self, session: pytest.Session, ledger: Ledger) -> None:
+        """The checks that need all of a host's results."""
+        complete = self._every_perf_test and not ledger.report.counts["not_run"]
+        ledger.close(self._deselected_ids, complete, [*session.items, *self._deselected])
+
     def _finish(
-        self, session: pytest.Session, run: Run, ledgers: Sequence[Ledger], cause: str
+        self,
+        session: pytest.Session,
+        run: Run,
+        plans: Sequence[Plan],
+        ledgers: Sequence[Ledger],
+        cause: str,
     ) -> None:
-        deselected = [qualified_id(item, self._base) for item in self._deselected]
-        every_perf_test = not any(has(i, "perf") and not has(i, "gpu") for i in self._deselected)
         for ledger in ledgers:
-            host = run.record.hosts[ledger.host.name]
-            if cause and not host.cause and (host.counts["not_run"] or not host.results):
-                ledger.report.abandon(cause)
-            complete = every_perf_test and not host.counts["not_run"]
-            ledger.close(deselected, complete, [*session.items, *self._deselected])
+            if (host := ledger.report.record).under_way:
+                if cause and not host.cause and (host.counts["not_run"] or not host.results):
+                    ledger.report.abandon(cause)
+                self._close(session, ledger)
         try:
-            hardware = any(ledger.plan.uses_hardware for ledger in ledgers)
+            hardware = any(plan.uses_hardware for plan in plans)
             run.finish(html=hardware and not self._config.option.no_html)
         except QualError as error:
             self._trouble = str(error)
         self._passed = run.stored_verdict == "pass"  # one that could not be written down is none
-        for ledger in ledgers:
-            self._show_the_rest(session, run, ledger.plan)
+        for plan in plans:
+            self._show_the_rest(session, run, plan)
 
     def _show_the_rest(self, session: pytest.Session, run: Run, plan: Plan) -> None:
         name = plan.site.host.name

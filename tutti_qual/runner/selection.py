@@ -100,6 +100,7 @@ class Selection:
             printable(os.environ.get("PYTEST_ADDOPTS", "")),
             time.time(),
             this_tool(),
+            folder=printable(str(base)),
         )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 from tutti_qual.host.drives import describe
-from tutti_qual.inventory.hosts import choose_hosts
+from tutti_qual.inventory.hosts import choose_hosts, require_one_host
 from tutti_qual.inventory.model import Gpu, Host, Target
 from tutti_qual.reports.claims import levels
 from tutti_qual.reports.rounds import FULL_ROUND_SECONDS
@@ -26,8 +26,8 @@ def sites_for(given: argparse.Namespace) -> list[Site]:
     _check_numbers(given)
     hosts = choose_hosts(given, built_in_vm=given.vm)
     addresses = list(dict.fromkeys(Bdf.parse(text) for text in given.tgt))
-    if addresses and len(hosts) > 1:
-        raise SetupError("an address means another drive on each host. Give --tgt one --host.")
+    if addresses:
+        require_one_host(hosts, "--tgt")
     waivers = {}
     if given.waivers:
         from tutti_qual.inventory.loader import load_waivers

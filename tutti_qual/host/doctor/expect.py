@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from tutti_native.errors import SetupError
 from tutti_qual.host.doctor.finding import Finding, Scope, ok, problem
 from tutti_qual.host.makeup import Makeup, Part, read_makeup
-from tutti_qual.inventory.model import Models
+from tutti_qual.inventory.model import Expect, Models
 
 _NOUNS = {"drive": "drive", "gpu": "GPU", "bios": "BIOS"}
 _CURE = "have it put right, or correct `expect` in the inventory"
@@ -15,7 +16,7 @@ _CURE = "have it put right, or correct `expect` in the inventory"
 Readings = dict[str, str | None]  # by the device's address; the host's own stand under ""
 
 
-def _readings(makeup: Makeup, key: str) -> Readings:
+def readings(makeup: Makeup, key: str) -> Readings:
     """What the host has for a key of `expect`."""
     kind, _, attribute = key.partition("_")
     if key in ("kernel", "bios"):
@@ -25,15 +26,24 @@ def _readings(makeup: Makeup, key: str) -> Readings:
 
 
 def bill_of_materials(scope: Scope) -> Iterator[Finding]:
-    """A finding for each key that is given, with the key as its subject."""
     if not scope.host.expect:
         return
     vendor = next((gpu.vendor for gpu in scope.host.gpus), None)
-    makeup = read_makeup(scope.machine, scope.fabric, vendor)
-    for key, wanted in vars(scope.host.expect).items():
+    try:
+        fabric = scope.fabric
+    except SetupError as error:  # as a mere unknown, it would let any host pass
+        cure = "run on the host itself, or remove `expect` from the inventory"
+        yield problem(f"it cannot be checked: {str(error).rstrip('.')}", cure)
+    else:
+        yield from judge(scope.host.expect, read_makeup(scope.machine, fabric, vendor))
+
+
+def judge(expect: Expect, makeup: Makeup) -> Iterator[Finding]:
+    """A finding for each key that is given, with the key as its subject."""
+    for key, wanted in vars(expect).items():
         if wanted is None:
             continue
-        found = _readings(makeup, key)
+        found = readings(makeup, key)
         if difference := _difference(key, wanted, found):
             yield problem(difference, _CURE, key)
         else:

@@ -67,8 +67,11 @@ class Preflight:
             self._judge_gpu(activity, activity.gpu)
 
     def _judge_drive(self, checks: Collection[str]) -> None:
-        if not self._scope.drives:
-            return  # a missing target leaves the run incomplete
+        if not self._scope.drives:  # that leaves the run incomplete, unless `expect` fails it
+            for target in self._scope.host.targets:
+                for check in Use.HOST.value:
+                    self._record(result_id(check), self._of(check), target.bdf)
+            return
         self._look_again()
         (drive,) = self._scope.drives
         path = {str(function) for function in chain_of(drive)}

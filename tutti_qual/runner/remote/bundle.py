@@ -31,7 +31,7 @@ class Bundle:
 
     @classmethod
     def for_python(cls, python: tuple[int, int]) -> "Bundle":
-        ours = [part for name, path in _own_files() for part in (name, path.read_bytes())]
+        ours = [part for name, path in own_files() for part in (name, path.read_bytes())]
         return cls(digest(_dependency_key(python), *ours), python)
 
     def archive(self) -> Path:
@@ -39,11 +39,11 @@ class Bundle:
 
     def _write(self, folder: Path) -> None:
         with tarfile.open(folder / "suite.tar", "w", dereference=True) as archive:
-            for name, path in (*_own_files(), *_dependency_files(self.python)):
+            for name, path in (*own_files(), *_dependency_files(self.python)):
                 archive.add(path, name, filter=as_any_user)
 
 
-def _own_files() -> Iterator[tuple[str, Path]]:
+def own_files() -> Iterator[tuple[str, Path]]:
     """The compiled modules use Python's stable ABI, so one build serves every version."""
     for package in _PACKAGES:
         yield from _files_under(PACKAGES_DIR / package, PACKAGES_DIR)

@@ -1,5 +1,6 @@
 """Installs the suite on a host over OpenSSH, and starts workers there."""
 
+import functools
 import os
 import shlex
 import subprocess
@@ -26,6 +27,7 @@ _SETTINGS = (
     "ServerAliveInterval=10",
     "ServerAliveCountMax=3",
 )
+_bundle_for = functools.cache(Bundle.for_python)  # it reads every file, which once is enough
 
 
 class _SshLink(links.ProcessLink):
@@ -60,7 +62,7 @@ class SshTransport:
             facts = self._probe()
             self._check(facts, needs_sudo=False)
         major, minor = map(int, facts["version"].split("."))
-        bundle = Bundle.for_python((major, minor))
+        bundle = _bundle_for((major, minor))
         if bundle.key not in facts["installed"].split():
             with bundle.archive().open("rb") as archive:
                 self._ask("install", bundle.key, stdin=archive, timeout=900)
@@ -88,10 +90,10 @@ class SshTransport:
             return "tutti-qual has them" in self._ask("has", stdin=checksums, timeout=120)
 
     def connect(self, cancelled: Callable[[], bool]) -> links.Link:
-        return _SshLink(self._python_argv(links.WORKER))
+        return _SshLink(self.python_argv(links.WORKER))
 
     def recover(self, target: str) -> str:
-        return links.run_recovery(self._python_argv(links.CLI, *links.recovery_words(target)))
+        return links.run_recovery(self.python_argv(links.CLI, *links.recovery_words(target)))
 
     def _check(self, facts: dict[str, str], needs_sudo: bool) -> None:
         lacks = {
@@ -122,7 +124,7 @@ class SshTransport:
         remote = shlex.join([*self._sudo, "sh", "-c", script, "sh", *words])
         return [*self._ssh, "--", self._destination, remote]
 
-    def _python_argv(self, module: str, *words: str) -> list[str]:
+    def python_argv(self, module: str, *words: str) -> list[str]:
         settings = [f"{name}={os.environ[name]}" for name in _PASSED_ON if name in os.environ]
         settings.append(f"PYTHONPATH={':'.join(map(str, [self._packages, *self._import_paths]))}")
         python = command(self._python, self._packages, module)
