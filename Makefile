@@ -35,6 +35,7 @@ lint: $(VENV)/.dev
 # Everything, for working on the project.
 setup: $(VENV)/.dev
 	$(BIN)/tutti-qual setup --tests
+	$(BIN)/python -m tests.gds.real
 
 setup-vm: $(VENV)/.base
 	$(BIN)/tutti-qual setup

@@ -10,7 +10,7 @@ from tutti_native.errors import SetupError
 from tutti_native.gds.kinds import Kind, Verdict
 from tutti_native.gds.library import GdsLibrary
 from tutti_native.gds.load.result import Result, measurements, path_of
-from tutti_native.gds.proof import Proof, summary
+from tutti_native.gds.proof import RANKS, Proof, summary
 from tutti_native.gds.sweep import Row, as_csv
 from tutti_qual.host.gds import GdsHost
 from tutti_qual.host.kernel_log import KernelLog
@@ -49,9 +49,14 @@ def report_proofs(record: Recorder, host: GdsHost, gpu: int) -> dict[Path, Mappi
     """Prove the GPU's paths in each folder. They go into the report, whatever they are."""
     with attaching_kernel_log():
         found = {folder: host.proofs(gpu, folder) for folder in host.folders}
+    # The level's line reads this fact, so it is that of the worst folder.
+    worst = min(
+        found, key=lambda folder: min(RANKS.index(x.verdict) for x in found[folder].values())
+    )
+    record.describe(f"gpu {gpu} gds path", summary(found[worst]))
     for folder, proofs in found.items():
-        where = f" in {folder}" * (len(found) > 1)
-        record.describe(f"gpu {gpu} gds path{where}", summary(proofs))
+        if where := f" in {folder}" * (len(found) > 1):
+            record.describe(f"gpu {gpu} gds path{where}", summary(proofs))
         verdicts = (f"{kind}: {x.verdict.value}: {x.evidence}" for kind, x in proofs.items())
         _attach("\n".join(verdicts), f"each kind of transfer{where}")
         for name, seen in proofs[Kind()].runs.items():

@@ -119,6 +119,10 @@ def _gap(host: "HostRecord", claim: Claim, bearing: Sequence["Result"]) -> str:
     ways = {each.via for each in enough} - {""}
     if claim.every_access and ways and (lacking := set(host.hardware.via) - ways):
         return f"not tested via {min(lacking)}"
+    if claim.each == "gds gpu" and isinstance(host.inventory.get("gds_dir"), list):
+        folders = (host.environment.get(f"gpu {gpu} gds folders left out") for _, gpu in places)
+        if untested := next((each for each in folders if each not in (None, "none")), ""):
+            return f"not tested in {untested}"
     left_out = sum(claim.name in claims for claims in host.left_out.values())
     return f"{counted(left_out, 'test')} left out" if left_out and (places or ran) else ""
 

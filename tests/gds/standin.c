@@ -4,10 +4,11 @@
  *
  * GDS_VERSION  "major.minor"
  * GDS_PATH     "direct"; otherwise transfers bounce
- * GDS_BOUNCE   what bounces all the same: writes, batches, streams, unregistered, gpu1, or
+ * GDS_BOUNCE   what bounces all the same: writes, batches, streams, unregistered, gpu1,
+ *              mount: writes under a folder named bouncing, or
  *              busy: the calls of any thread but the first
  * GDS_FAULT    see the uses of fault()
- * GDS_RESULT   what every transfer returns, with errno set to EIO
+ * GDS_RESULT   what every transfer returns, with errno set
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -160,11 +161,21 @@ Error NAME(BufDeregister)(void *base)
 	return CODE(0);
 }
 
+static int is_on_bouncing_mount(int fd)
+{
+	char link[32], path[4096] = "";
+
+	sprintf(link, "/proc/self/fd/%d", fd);
+	return is("GDS_BOUNCE", "mount") && readlink(link, path, sizeof(path) - 1) > 0 &&
+	       strstr(path, "/bouncing/");
+}
+
 /* Counts the path, and returns 0 if there is none. */
-static int choose_path(const char *call, int writes, int is_registered, int is_aligned)
+static int choose_path(const char *call, int fd, int writes, int is_registered, int is_aligned)
 {
 	int forced = is(VARIABLES "_FORCE_COMPAT_MODE", "true") && !fault("deaf");
 	int is_direct = is("GDS_PATH", "direct") && is_aligned && !forced, gpu = 0;
+	const char *log_path = getenv(VARIABLES "_LOGFILE_PATH") ?: "";
 	FILE *log;
 
 	if (hipGetDevice)
@@ -174,10 +185,11 @@ static int choose_path(const char *call, int writes, int is_registered, int is_a
 		is_direct = 0;
 	if (is("GDS_BOUNCE", "busy") && gettid() != getpid())
 		is_direct = 0;
+	is_direct &= !(writes && is_on_bouncing_mount(fd));
 	if (!is_direct && !may_bounce())
 		return 0;
-	if (!is_direct && !fault("mute") && (log = fopen(getenv(VARIABLES "_LOGFILE_PATH") ?: "", "a"))) {
-		fputs("posix path taken with ODIRECT fd: 4\n", log);
+	if (!is_direct && !fault("mute") && (log = fopen(log_path, "a"))) {
+		fputs(strcmp(call, "batches") ? "posix path taken\n" : "usePosix: true\n", log);
 		fclose(log);
 	}
 #ifdef CUFILE
@@ -198,12 +210,13 @@ static ssize_t transfer(const char *call, int writes, int *handle, char *base, s
 	ssize_t moved;
 
 	if (getenv("GDS_RESULT")) {
-		errno = EIO;
+		errno = fault("own-errno") ? 5022 : EIO;
 		return atol(getenv("GDS_RESULT"));
 	}
 	if (slot >= 0 && skip + size > buffers[slot].size)
 		return -5022;
-	if (!choose_path(call, writes, slot >= 0, !((size | at | (uintptr_t)(base + skip)) % 4096)))
+	if (!choose_path(call, FD(handle), writes, slot >= 0,
+			 !((size | at | (uintptr_t)(base + skip)) % 4096)))
 		return -5030;
 	base += skip;
 	if (fault(writes ? "misplaced-write" : "misplaced-read"))

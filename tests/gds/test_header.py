@@ -1,13 +1,28 @@
 """The compiler checks our layouts, calls and numbers against NVIDIA's cufile.h."""
 
+import re
+
+import pytest
+
 from tests.accel.test_headers import CUDA, SHAPE, wrong_values
+from tests.gds import real
 from tutti_native.gds import library, queued, results
 from tutti_native.gds._gds import ffi
 from tutti_native.gds.flavours import CALLS, CUFILE
 
+pytestmark = pytest.mark.slow
+
+RELEASES = ["1.7", "1.15", "1.20"]
+NAME = r"(?i)\bcu_?file\w+"
 TRAFFIC = {
     "total": "n_total_{}s",
+    "routed": "n_dr_{}s",
     **{name: f"n_{name}_{{}}s" for name in ("p2p", "nvfs", "posix", "unaligned")},
+}
+BATCHES = {
+    "queued": "enqueued",
+    "posix": "posix_enqueued",
+    **{name: f"{name}_submit" for name in ("nvfs", "p2p", "total")},
 }
 # Our structure, NVIDIA's, and each field's name in both.
 STRUCTURES = {
@@ -46,14 +61,31 @@ STRUCTURES = {
         "writes_failed": "detailed.basic.write_ops.err",
         "bytes_read": "detailed.basic.read_bytes",
         "bytes_written": "detailed.basic.write_bytes",
+        **{
+            f"batches.{ours}": f"detailed.basic.batch_{theirs}_ops"
+            for ours, theirs in BATCHES.items()
+        },
         "gpu_count": "num_gpus",
         "gpus": "per_gpu_stats",
     },
 }
 
 
-def wrong(table):
-    return wrong_values(CUDA, table, ["stdint.h", "time.h", "cufile.h", SHAPE])
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
+
+
+def header(release):
+    return real.cufile(release) / "include/cufile.h"
+
+
+def wrong(release, table):
+    """What this release's header does not name is left out, so long as the newest names it."""
+    text, newest = (header(each).read_text() for each in (release, RELEASES[-1]))
+    later = set(re.findall(NAME, newest)) - set(re.findall(NAME, text))
+    table = {key: value for key, value in table.items() if later.isdisjoint(re.findall(NAME, key))}
+    return wrong_values(CUDA, table, ["stdint.h", "time.h", str(header(release)), SHAPE])
 
 
 def layout(ours, theirs, fields):
@@ -68,17 +100,21 @@ def layout(ours, theirs, fields):
     return table
 
 
-def test_layouts_are_the_headers():
-    tables = [layout(*names, fields) for names, fields in STRUCTURES.items()]
-    assert wrong({text: value for table in tables for text, value in table.items()}) == {}
+def test_layouts_are_the_headers(release):
+    own = CUFILE.statistics_layout(tuple(map(int, release.split(".")))).removeprefix("gds_")
+    tables = [
+        layout(own if ours == "statistics" else ours, theirs, fields)
+        for (ours, theirs), fields in STRUCTURES.items()
+    ]
+    assert wrong(release, {text: value for table in tables for text, value in table.items()}) == {}
 
 
 def test_a_wrong_layout_is_caught():
     table = layout("hipfile_properties", "CUfileDrvProps_t", {"batch_size": "max_batch_io_size"})
-    assert sorted(wrong(table).values()) == [48, 56]
+    assert sorted(wrong("1.15", table).values()) == [48, 56]
 
 
-def test_calls_have_the_headers_symbols_and_types():
+def test_calls_have_the_headers_symbols_and_types(release):
     table = {}
     for call, (result, parameters) in CALLS.items():
         name = f"cuFile{call}"
@@ -89,10 +125,10 @@ def test_calls_have_the_headers_symbols_and_types():
         if result == "void":  # which has no size, so no shape
             same_type = f"std::is_same_v<decltype({name}), {ours}>"
         table[f"{same_symbol} && {same_type}"] = 1
-    assert wrong(table) == {}
+    assert wrong(release, table) == {}
 
 
-def test_numbers_are_the_headers():
+def test_numbers_are_the_headers(release):
     table = {
         "CU_FILE_HANDLE_TYPE_OPAQUE_FD": library.POSIX_FD,
         "CU_FILE_NVME_SUPPORTED": library.NVME_BIT,
@@ -101,13 +137,14 @@ def test_numbers_are_the_headers():
         "CU_FILE_DRIVER_NOT_INITIALIZED": results.FIRST_CODE,
         "CU_FILE_CUDA_DRIVER_ERROR": results.GPU_DRIVER_ERROR,
         "CU_FILE_INTERNAL_ERROR": results.INTERNAL_ERROR,
-        "CU_FILE_IO_MAX_ERROR": CUFILE.last_code + 1,
+        "CU_FILE_P2P_FLAG_PCI_P2PDMA": library.P2PDMA_FLAG,
+        "CU_FILE_P2P_FLAG_C2C": library.C2C_FLAG,
         "CUFILE_BATCH": queued.BATCH_MODE,
         "CUFILE_READ": False,
         "CUFILE_WRITE": True,
         **{f"CUFILE_{state.name}": state.value for state in queued.State},
     }
-    for code in range(5001, 5050):
+    for code in range(5001, 5039 if release == "1.7" else CUFILE.last_code + 1):
         is_listed = f'!!strcmp(CUFILE_ERRSTR({code}), "unknown cufile error")'
         table[is_listed] = code in results.CODES
-    assert wrong(table) == {}
+    assert wrong(release, table) == {}

@@ -135,6 +135,12 @@ def test_the_look_alikes_read_on_a_stream(opened, profile):
     rig.to.check(rig.data)
 
 
+def test_a_code_that_cufile_leaves_in_errno_is_decoded(opened):
+    rig = opened("cuda", result=-1, fault="own-errno")
+    with pytest.raises(GdsError, match="library code 5022"):
+        rig.file.read(rig.to.buffer, 0)
+
+
 def test_an_old_hipfile_is_not_given_a_batch_that_it_could_never_end(opened):
     driver = opened("hip", version="0.4").driver
     assert driver.properties() is None
@@ -202,6 +208,7 @@ def test_a_batch_that_never_ends_meets_its_deadline(opened):
     [
         ("cuda", "", 4096, 100),
         ("cuda", "", 256 << 10, 64),
+        ("cuda", "", 4 << 20, 1),
         ("cuda", "small-pool", 4097, 2),
         ("cuda", "small-pool", 32 << 10, 1),
         ("hip", "small-pool", 256 << 10, 100),

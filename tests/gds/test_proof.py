@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tutti_native.gds import settings
+from tutti_native.gds import log, settings
 from tutti_native.gds.counters import Counters, nvidia_fs_mib
 from tutti_native.gds.flavours import CUFILE
 from tutti_native.gds.kinds import KINDS
@@ -28,7 +28,7 @@ from tutti_native.gds.proof import (
         ("cuda", {"path": "direct"}, "direct: cuFile 1.15 counted p2p 0, nvfs 1, posix 0"),
         ("cuda", {}, "bounced: cuFile 1.15 counted p2p 0, nvfs 0, posix 1"),
         ("cuda", {"path": "direct", "fault": "deaf"}, "unproven: cuFile 1.15 counted"),
-        ("cuda", {"path": "direct", "fault": "blind"}, "direct: cuFile 1.15 counted nothing"),
+        ("cuda", {"path": "direct", "fault": "blind"}, "direct: cuFile 1.15 counted no plain call"),
         ("cuda", {"version": "1.21"}, "bounced: the layout of the statistics of cuFile 1.21 is un"),
         (
             "cuda",
@@ -93,7 +93,11 @@ def test_direct_needs_every_piece_of_evidence(counts, strict_error, verdict):
         ({AS_SET: {"logged_bounce": True}}, Verdict.BOUNCED),
         ({FORCED: {"logged_bounce": False}}, Verdict.UNPROVEN),
         ({STRICT: {"may_bounce": True}}, Verdict.UNPROVEN),
-        ({STRICT: {"error": "no", "refused": True}}, Verdict.BOUNCED),
+        ({STRICT: {"error": "no", "refused": True}}, Verdict.UNPROVEN),
+        (
+            {STRICT: {"error": "no", "refused": True}, FORCED: {"logged_bounce": False}},
+            Verdict.BOUNCED,
+        ),
         ({STRICT: {"error": "it crashed"}}, Verdict.UNPROVEN),
     ],
 )
@@ -122,6 +126,12 @@ def test_a_library_that_bounces_one_kind_is_caught(install, tmp_path, library, g
         kind: "bounced" if word in str(kind) else "direct" for kind in proofs
     }
     assert summary(proofs).startswith("bounced") and len(proofs) >= 8
+
+
+def test_the_log_gives_its_own_reasons_but_not_those_of_opening():
+    lines = ["ERROR  0:140 unable to load", "DEBUG  cufio:204 cuFileHandleRegister invoked"]
+    lines += ["ERROR  cufio-fs:68 no mount options "] * 2
+    assert log.complaints("".join(f" [pid=1] {x}\n" for x in lines)) == ["no mount options"]
 
 
 def test_the_hosts_other_settings_stay_when_one_is_changed(tmp_path, monkeypatch):

@@ -54,7 +54,22 @@ def test_a_bounce_on_one_gpu_is_named_in_each_folder(run_suite, folder, tmp_path
     assert len(failed) == 2 and all(name.endswith("[gpu1]") for name in failed)
     assert all(f"{x} is bounced" in text for text in failed.values() for x in (folder, other))
     facts = run.host()["environment"]
-    assert [facts[f"gpu {n} gds path in {other}"][:7] for n in (0, 1)] == ["direct:", "bounced"]
+    for where in ("", f" in {other}"):
+        assert [facts[f"gpu {n} gds path{where}"][:7] for n in (0, 1)] == ["direct:", "bounced"]
+
+
+def test_a_mount_that_bounces_writes_fails_and_one_left_out_is_named(run_suite, folder, tmp_path):
+    (slow := tmp_path / "bouncing").mkdir()
+    entry = f"{{gds_dir: [{folder}, {slow}, /mnt/third]}}"
+    lab = write(tmp_path, "lab.yaml", f"hosts: {{localhost: {entry}}}")
+    words = [f"--inventory={lab}", f"--gds-dir={slow}"]
+    run = run_suite("direct_path or other_kind", *words, path="direct", bounce="mount")
+    (failed,) = [test for test in run.tests().values() if test["outcome"] == "failed"]
+    assert f"{slow} is bounced" in failed["reason"] and str(folder) not in failed["reason"]
+    assert "Bounced: plain write, unregistered plain write, batch write" in failed["reason"]
+    facts = run.host()["environment"]
+    assert facts["gpu 0 gds path"].startswith("bounced")
+    assert facts["gpu 0 gds folders left out"] == "/mnt/third"
 
 
 @pytest.mark.parametrize(("fault", "verdict"), [("", "pass"), ("corrupt", "fail")])

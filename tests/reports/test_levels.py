@@ -145,6 +145,15 @@ def test_a_met_level_says_that_gds_bounces():
     assert str(standing(host, "check")).endswith("2 GPUs")
 
 
+def test_a_run_in_only_some_of_the_entrys_gds_folders_does_not_accept():
+    host = rack()
+    host.inventory = {"gds_dir": ["/a", "/b"]}
+    host.environment = {"gpu 1 gds folders left out": "/b"}
+    assert standing(host, "accept").missing[0].endswith("path: not tested in /b")
+    host.environment = {"gpu 1 gds folders left out": "none"}
+    assert standing(host, "accept").met
+
+
 def test_a_rehearsal_says_that_its_soak_was_short():
     host = replace(rack("soak", duration=20, emulated=True), virtual=True)
     assert str(standing(host, "burn-in")).endswith("soak under 3600 s")

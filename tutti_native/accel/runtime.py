@@ -1,6 +1,7 @@
 """One vendor's runtime, loaded into this process, under vendor-neutral names."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -50,13 +51,14 @@ class Runtime:
 
     def __init__(self, vendor: Vendor) -> None:
         self.vendor = vendor
-        self.constants = Constants(vendor)
         self._functions: dict[str, Any] = {}
         prepare_environment(vendor)
         self._private_driver = load_private_driver(vendor)
         self.library = (
             find_library(vendor, vendor.libraries) if vendor.libraries else Library.built_in()
         )
+        own = vendor.abi_values.get(self.symbol("GetDeviceProperties") or "", {})
+        self.constants = Constants(replace(vendor, values={**vendor.values, **own}))
 
     @cached_property
     def driver(self) -> Library:

@@ -51,6 +51,9 @@ class Vendor:
     pinned_takes_flags: bool = False  # MallocHost has a third argument
     ticks_per_second: float | None = None  # of TUTTI_CLOCK64; None measures it
     dmabuf_export: str = ""  # the call that exports device memory as a dma-buf
+    # Numbers that go with the name under which the runtime exports GetDeviceProperties. The
+    # installed headers may be another release's.
+    abi_values: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
 
 _PIN_CALLS = ("get_pages", "put_pages", "dma_map_pages", "dma_unmap_pages")
@@ -139,7 +142,19 @@ HIP = Vendor(
         "DevAttrMultiProcessorCount": "hipDeviceAttributeMultiprocessorCount",
         "properties.arch_name": "offsetof(hipDeviceProp_t, gcnArchName)",
     },
-    # The memory types are left out: ROCm 6 renumbered them.
+    # ROCm 6 moved the fields and renumbered the memory types.
+    abi_values={
+        "hipGetDevicePropertiesR0600": {
+            "properties.arch_name": 1160,
+            "MemoryTypeHost": 1,
+            "MemoryTypeDevice": 2,
+        },
+        "hipGetDeviceProperties": {
+            "properties.arch_name": 396,
+            "MemoryTypeHost": 0,
+            "MemoryTypeDevice": 1,
+        },
+    },
     values={
         **_LIKE_CUDA,
         "DevAttrMaxThreadsPerBlock": 56,

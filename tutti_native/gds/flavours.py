@@ -69,12 +69,14 @@ class Flavour:
     bounce_pool: Mapping[int, int] = field(default_factory=dict)
     # The structure in layouts.h of its statistics, by the last release that is known to have it.
     statistics: Mapping[Version, str] = field(default_factory=dict)
-    uncounted: tuple[str, ...] = ()  # the calls that its statistics leave out
+    uncounted: tuple[str, ...] = ()  # the calls that it does not count by GPU
+    statistics_need_topology_before: Version = ()  # until then, opening crashes without it
     streams_bounce_before: Version = ()
     stream_flags: int = 0  # what StreamRegister demands
     stream_alignment: int = 1  # of the address, size and offset of a call on a stream
     sets_errno: bool = True  # False: a count of -1 is a negated code like any other
     small_batches_before: Version = ()  # until then an entry holds at most one shadow buffer
+    cuts_batches_before: Version = ()  # until then only the first entry may hold more
 
     def statistics_layout(self, version: Version) -> str | None:
         return next((name for last, name in self.statistics.items() if version[:2] <= last), None)
@@ -99,7 +101,9 @@ CUFILE = Flavour(
     bounce_pool={4: 128, 1024: 64, 16384: 32},
     statistics={(1, 18): "gds_statistics", (1, 20): "gds_vector_statistics"},
     uncounted=("batch",),
+    statistics_need_topology_before=(1, 17),
     small_batches_before=(1, 15),
+    cuts_batches_before=(1, 16),
 )
 HIPFILE = Flavour(
     "hipFile",

@@ -19,9 +19,12 @@ class Kind(NamedTuple):
     writes: bool = False
     registered: bool = True
 
+    @property
+    def verb(self) -> str:
+        return "write" if self.writes else "read"
+
     def __str__(self) -> str:
-        verb = "write" if self.writes else "read"
-        return f"{'' if self.registered else 'unregistered '}{self.call} {verb}"
+        return f"{'' if self.registered else 'unregistered '}{self.call} {self.verb}"
 
 
 KINDS = tuple(

@@ -67,10 +67,17 @@ struct gds_gpu_statistics {
 	uint64_t write_errors, mappings[5];
 };
 
+/* The entries of batches, for the whole process. Each count is followed by that of failures. */
+struct gds_batches {
+	uint64_t queued[2], posix[2], processed[4], nvfs[2], p2p[2], by_interface[6], total[2];
+};
+
 /* Level 3, which begins with levels 1 and 2. */
 struct gds_statistics {
 	uint64_t reads_ok, reads_failed, writes_ok, writes_failed, registrations[8];
-	uint64_t bytes_read, bytes_written, rest_of_level_2[114];
+	uint64_t bytes_read, bytes_written, rates[18];
+	struct gds_batches batches;
+	uint64_t rest_of_level_2[76];
 	uint32_t gpu_count;
 	struct gds_gpu_statistics gpus[16];
 };
@@ -78,7 +85,9 @@ struct gds_statistics {
 /* From cuFile 1.19, whose level 1 also counts the vector calls. */
 struct gds_vector_statistics {
 	uint64_t reads_ok, reads_failed, writes_ok, writes_failed, registrations[8];
-	uint64_t bytes_read, bytes_written, rest_of_level_2[128];
+	uint64_t bytes_read, bytes_written, rates[18];
+	struct gds_batches batches;
+	uint64_t rest_of_level_2[90];
 	uint32_t gpu_count;
 	struct gds_gpu_statistics gpus[16];
 };

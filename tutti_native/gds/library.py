@@ -3,6 +3,7 @@
 import re
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tutti_native import traffic
@@ -19,7 +20,7 @@ POSIX_FD = 1
 NVME_BIT, NVME_P2PDMA_BIT = 4, 11
 COMPATIBILITY_BIT = 1
 P2PDMA_FLAG, C2C_FLAG = 1 << 0, 1 << 3
-_SHADOW_BUFFER = 1 << 20
+SHADOW_BUFFER, _GPU_PAGE = 1 << 20, 64 << 10
 _DEFAULT_BATCH = 128
 # A later release may fill in a larger structure than we know.
 _ROOM = 1 << 16
@@ -45,7 +46,8 @@ class GdsLibrary:
         self._library = find_library(vendor, flavour.files)
         self.path = self._library.file_of(self.symbol("Read"))
         self.emulated = bool(self._library.address("tutti_standin"))
-        # Where the structure is unconfirmed, only its leading code is read.
+        # Where the structure is unconfirmed, only its leading code is read. muFile's calls on a
+        # stream return a negated code in its place.
         self._error_type = "struct gds_error" if flavour.last_code else "int"
         self._functions: dict[str, Any] = {}
         self.version = self._version()
@@ -75,7 +77,7 @@ class GdsLibrary:
     def call(self, call: str, *arguments: Any) -> None:
         """Make a call that returns the error structure, and raise GdsError if it failed."""
         error = self.function(call)(*arguments)
-        codes = (error,) if isinstance(error, int) else (error.code, error.driver_code)
+        codes = (abs(error),) if isinstance(error, int) else (error.code, error.driver_code)
         if codes[0]:
             raise results.code_error(self.flavour, self.symbol(call), *codes)
 
@@ -151,11 +153,13 @@ class Driver(Resource):
             self.library.call("DriverGetP2PFlags", NVME_BIT, flags)
         return bool(flags[0] & (P2PDMA_FLAG | C2C_FLAG))
 
-    @property
+    @cached_property
     def largest_batch_entry(self) -> int | None:
         """In bytes, where the library has a limit."""
-        is_old = self.library.version < self.library.flavour.small_batches_before
-        return _SHADOW_BUFFER if is_old else None
+        since, properties = self.library.flavour.small_batches_before, self.properties()
+        if since and properties and not properties.compatibility_allowed:
+            return SHADOW_BUFFER - _GPU_PAGE
+        return SHADOW_BUFFER if self.library.version < since else None
 
     @property
     def largest_batch(self) -> int:
@@ -193,6 +197,13 @@ class Driver(Resource):
             if base <= address and address + buffer.size <= base + size:
                 return ffi.cast("void *", base), address - base
         return ffi.cast("void *", address), 0
+
+    def batch_base_of(self, buffer: Buffer) -> tuple[Any, int]:
+        """As `base_of`. cuFile holds the offset from a base in use to the same limit."""
+        base, skip = self.base_of(buffer)
+        limit = self.largest_batch_entry
+        is_near = not limit or skip + buffer.size <= limit
+        return (base, skip) if is_near else (ffi.cast("void *", buffer.address), 0)
 
     def own(self, resource: Resource) -> None:
         self._owned[id(resource)] = resource

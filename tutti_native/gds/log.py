@@ -8,12 +8,20 @@ import tempfile
 from pathlib import Path
 
 VARIABLE = "CUFILE_LOGFILE_PATH"
-# What releases 1.7 to 1.20 say, at the level DEBUG, of a plain or stream call and of a batch.
-_BOUNCE = re.compile(r"posix path taken|cufile_posix_(read|write)\b|usePosix: true")
+# At the level DEBUG. Release 1.20 says "posix path taken" of a direct batch too.
+_BOUNCED_BATCH = r"cufile_posix_(read|write)\b|usePosix: (true|1)"
+_BOUNCED = rf"{_BOUNCED_BATCH}|posix path taken"
+_MOST_COMPLAINTS = 3
 
 
-def tells_of_a_bounce(text: str) -> bool:
-    return bool(_BOUNCE.search(text))
+def tells_of_a_bounce(text: str, *, is_batch: bool = False) -> bool:
+    return bool(re.search(_BOUNCED_BATCH if is_batch else _BOUNCED, text))
+
+
+def complaints(text: str) -> list[str]:
+    """The first errors about a file or a transfer. Opening logs some on any host."""
+    lines = re.findall(r" ERROR +\S+ (.*\S)", text.partition("cuFileHandleRegister invoked")[2])
+    return list(dict.fromkeys(lines))[:_MOST_COMPLAINTS]
 
 
 class Log:

@@ -13,7 +13,8 @@ class Precondition(NamedTuple):
     is_certain: bool = True  # False: some releases of the library or driver do without it
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.text}" + (f" ({self.cure})" if self.met is not True else "")
+        is_due = self.met is not True and self.cure
+        return f"{self.name}: {self.text}" + (f" ({self.cure})" if is_due else "")
 
 
 def read(path: Path) -> str | None:

@@ -1,7 +1,7 @@
 """Checked transfers in a process of their own, since the libraries read their settings once.
 
-Run as a program with a request and the path for the answer, which it saves after each transfer:
-libraries have hung, and have crashed at exit.
+Run as a program with a request and the path for the answer, to which it adds a line after each
+step: libraries have hung, and have crashed at exit.
 """
 
 import json
@@ -31,11 +31,13 @@ from tutti_native.process import run
 # Without compatibility mode, cuFile takes no batch entry above 960 KiB.
 _ENTRY_BYTES = 512 << 10
 _WAIT_SECONDS = 30
+_LAST_WORDS = 8000  # of the log of a process that did not finish
+Case = tuple[str, Kind]  # the file to read, or to write beside
 
 
 @dataclass(frozen=True)
 class Subject:
-    """Which library reads which file into which GPU. Writes go to a new file beside it."""
+    """Which library reads which file into which GPU."""
 
     path: str
     profile: str
@@ -43,7 +45,11 @@ class Subject:
     library: str = ""  # another profile's, to try a library against the HOST profile
     skew: int = 0  # takes the transfer off its alignment
     tidy: bool = True  # False exits with the driver open, as many programs do
-    kinds: tuple[Kind, ...] = (Kind(),)
+    cases: tuple[Case, ...] = ()  # in place of a plain read of `path`
+
+    @property
+    def each_case(self) -> list[Case]:
+        return [(path, Kind(*kind)) for path, kind in self.cases] or [(self.path, Kind())]
 
 
 @dataclass
@@ -67,13 +73,15 @@ class Observation:
 
 def observe_each(
     subject: Subject, environment: Mapping[str, str] | None = None, timeout: float = PROBE_SECONDS
-) -> dict[Kind, Observation]:
+) -> dict[Case, Observation]:
+    """The first one's log begins with what the process printed, and logged while it opened."""
     with tempfile.TemporaryDirectory(prefix="tutti-qual-probe-") as folder:
-        answer = Path(folder, "answer")
+        answer, log_file = Path(folder, "answer"), Path(folder, "log")
+        answer.touch()
         command = [sys.executable, "-m", __name__, json.dumps(asdict(subject)), str(answer)]
         settings = {
             **child_environment(),
-            log.VARIABLE: str(Path(folder, "log")),
+            log.VARIABLE: str(log_file),
             "CUFILE_LOGGING_LEVEL": "DEBUG",
             "HIPFILE_STATS_LEVEL": "1",
             **(environment or {}),
@@ -84,126 +92,124 @@ def observe_each(
             ending = signal.strsignal(-code) if code < 0 else f"status {code}" * bool(code)
         except DeadlineError:
             output, ending = "", f"a hang of {timeout:g} s"
-        saved = json.loads(answer.read_text()) if answer.exists() else [{}] * len(subject.kinds)
-    found = [Observation(**each) for each in saved]
-    for seen in found:
-        seen.counts, seen.version = seen.counts and Counters(*seen.counts), tuple(seen.version)
-        seen.ending, seen.log = ending or "", output + seen.log
-    return dict(zip(subject.kinds, found, strict=True))
+        opened, *done = [*map(_restored, answer.read_text().split("\n")[:-1])] or [Observation()]
+        unfinished = replace(opened, log="")
+        if len(done) < len(subject.each_case) and ending and log_file.exists():
+            unfinished.log = log_file.read_text(errors="replace")[-_LAST_WORDS:]
+    done += [replace(unfinished) for _ in subject.each_case[len(done) :]]
+    done[0].log = output + opened.log + done[0].log
+    ended = (replace(seen, ending=ending or "") for seen in done)
+    return dict(zip(subject.each_case, ended, strict=True))
+
+
+def _restored(line: str) -> Observation:
+    seen = Observation(**json.loads(line))
+    return replace(seen, counts=seen.counts and Counters(*seen.counts), version=(*seen.version,))
 
 
 def observe(
     subject: Subject, environment: Mapping[str, str] | None = None, timeout: float = PROBE_SECONDS
 ) -> Observation:
-    """The first of the subject's kinds."""
-    return observe_each(subject, environment, timeout)[subject.kinds[0]]
+    """The subject's first case."""
+    return observe_each(subject, environment, timeout)[subject.each_case[0]]
+
+
+def _parts(kind: Kind, buffer: Buffer) -> dict[int, Buffer]:
+    size, step = buffer.size, _ENTRY_BYTES if kind.call == "batch" else buffer.size
+    return {skip: buffer.part(skip, min(step, size - skip)) for skip in range(0, size, step)}
 
 
 def _move(kind: Kind, accel: Accelerator, driver: Driver, file: File, to: Buffer, at: int) -> None:
     if kind.call == "plain":
-        require_count(f"the {kind}", (file.write if kind.writes else file.read)(to, at), to.size)
+        moved = (file.write if kind.writes else file.read)(to, at)
+        require_count(f"the {kind.verb}", moved, to.size)
         return
-    step = _ENTRY_BYTES if kind.call == "batch" else to.size
-    parts = {skip: to.part(skip, min(step, to.size - skip)) for skip in range(0, to.size, step)}
+    is_batch, parts = kind.call == "batch", _parts(kind, to)
     transfers = [Transfer(file, part, at + skip, kind.writes) for skip, part in parts.items()]
-    queue = (
-        Batch(driver, len(parts)) if kind.call == "batch" else FileStream(driver, accel.stream())
-    )
-    with queue:
-        queue.submit(transfers)
-        queue.wait(_WAIT_SECONDS)
+    left = transfers
+    capacity = min(len(transfers), driver.largest_batch)
+    with Batch(driver, capacity) if is_batch else FileStream(driver, accel.stream()) as queue:
+        while left:
+            count = queue.room_for(left) if isinstance(queue, Batch) else len(left)
+            queue.submit(left[:count])
+            queue.wait(_WAIT_SECONDS)
+            left = left[count:]
     for transfer in transfers:
         transfer.require()
 
 
-def _transfer(
-    subject: Subject, kind: Kind, accel: Accelerator, driver: Driver, seen: Observation
-) -> None:
-    path, skew = Path(subject.path), subject.skew
+def _transfer(case: Case, skew: int, accel: Accelerator, driver: Driver, seen: Observation) -> None:
+    path, kind = Path(case[0]), case[1]
     size = path.stat().st_size - skew
-    landing, data = Landing(accel, size, skew), fresh_data(size)
-    with Scratch(path.parent) as scratch, ExitStack() as stack:
+    landing, data = Landing(accel, size, skew), fresh_data(size * kind.writes)
+    with landing.whole, Scratch(path.parent) as scratch, ExitStack() as stack:
         if kind.writes:
             path = scratch.file(bytes(skew + size))
             landing.buffer.write(data)
         fd = scratch.open(path, os.O_RDWR if kind.writes else os.O_RDONLY)
         file = stack.enter_context(driver.register_file(fd))
-        if kind.registered:
-            stack.enter_context(driver.register_buffer(landing.whole))
-        with _witnessed(driver, accel.index, seen):
+        # cuFile treats an entry as unregistered while another one uses its registration.
+        wanted = _parts(kind, landing.buffer).values() if kind.call == "batch" else [landing.whole]
+        for buffer in wanted if kind.registered else ():
+            stack.enter_context(driver.register_buffer(buffer))
+        with _witnessed(driver, accel.index, kind, seen):
             _move(kind, accel, driver, file, landing.buffer, skew)
         # Only now: pages in the cache can change the path that a read takes.
         with path.open("rb") as witness:
-            if kind.writes:
-                require_same(witness.read()[skew:], data, "the written file")
-            else:
-                landing.check(witness.read()[skew:])
+            stored = witness.read()[skew:]
             os.posix_fadvise(witness.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if kind.writes:
+            require_same(stored, data, "the written file")
+        else:
+            landing.check(stored)
 
 
 @contextmanager
-def _witnessed(driver: Driver, gpu: int, seen: Observation) -> Iterator[None]:
-    library, properties = driver.library, driver.properties()
-    tally, before = Tally(library, gpu), nvidia_fs_mib()
-    seen.log += library.log.news() if library.log else ""
+def _witnessed(driver: Driver, gpu: int, kind: Kind, seen: Observation) -> Iterator[None]:
+    properties = driver.properties()
+    tally, before, logged = Tally(driver.library, gpu), nvidia_fs_mib(), log.Log()
     yield
-    news, after = library.log.news() if library.log else "", nvidia_fs_mib()
+    news, after = logged.news(), nvidia_fs_mib()
     seen.counts, seen.blind = tally.counts(), tally.blind
-    seen.log, seen.logged_bounce = seen.log + news, log.tells_of_a_bounce(news)
+    seen.logged_bounce = log.tells_of_a_bounce(news, is_batch=kind.call == "batch")
     if before is not None and after is not None and properties and not properties.nvme_p2pdma:
         seen.nvidia_fs_mib = after - before
 
 
 @contextmanager
-def _noting_failure(library: GdsLibrary | None, *failing: Observation) -> Iterator[None]:
+def _saving(seen: Observation, answer: str) -> Iterator[None]:
+    logged = log.Log()
     try:
         yield
     except QualError as error:
-        news = library.log.news() if library and library.log else ""
-        for seen in failing:
-            seen.error, seen.category, seen.log = str(error), error.category, seen.log + news
-            declined = (Cause.ERRNO, Cause.LIBRARY)
-            seen.refused = isinstance(error, GdsError) and error.cause in declined
-
-
-def _open(library: GdsLibrary, kinds: Mapping[Kind, Observation]) -> Driver:
-    for kind, seen in kinds.items():
-        seen.library, seen.version, feature = (
-            str(library),
-            library.version,
-            CALL_FEATURES[kind.call],
-        )
-        seen.applies = not feature or library.has(feature)
-    driver = open_counting(library)
-    if properties := driver.properties():
-        for seen in kinds.values():
-            seen.reports_nvme = properties.nvme or properties.nvme_p2pdma
-            seen.may_bounce = properties.compatibility_allowed
-    return driver
+        seen.error, seen.category = str(error), error.category
+        seen.refused = isinstance(error, GdsError) and error.cause in (Cause.ERRNO, Cause.LIBRARY)
+    seen.log = logged.news()
+    with open(answer, "a") as file:
+        print(json.dumps(asdict(seen)), file=file)
 
 
 def main(request: str, answer: str) -> None:
-    subject, library, driver = Subject(**json.loads(request)), None, None
-    kinds = {Kind(*each): Observation() for each in subject.kinds}
-
-    def save() -> None:
-        Path(answer).write_text(json.dumps([asdict(seen) for seen in kinds.values()]))
-
-    with _noting_failure(None, *kinds.values()):
+    subject, opened, driver = Subject(**json.loads(request)), Observation(), None
+    with _saving(opened, answer):
         accel = Accelerator(subject.profile, subject.index)
         library = GdsLibrary(FLAVOURS[subject.library or subject.profile])
-        emulated = library.emulated or accel.emulated
-        kinds = {kind: replace(seen, emulated=emulated) for kind, seen in kinds.items()}
-        with _noting_failure(library, *kinds.values()):
-            driver = _open(library, kinds)
-    for kind, seen in kinds.items():
-        save()
-        if driver and seen.applies:
-            with _noting_failure(library, seen):
-                _transfer(subject, kind, accel, driver, seen)
+        opened.library, opened.version = str(library), library.version
+        opened.emulated = library.emulated or accel.emulated
+        driver = open_counting(library)
+        if properties := driver.properties():
+            opened.reports_nvme = properties.nvme or properties.nvme_p2pdma
+            opened.may_bounce = properties.compatibility_allowed
+    if not driver:
+        return
+    for case in subject.each_case:
+        feature = CALL_FEATURES[case[1].call]
+        seen = replace(opened, applies=not feature or library.has(feature))
+        with _saving(seen, answer):
+            if seen.applies:
+                _transfer(case, subject.skew, accel, driver, seen)
                 seen.error = ""
-    save()
-    if driver and subject.tidy:
+    if subject.tidy:
         driver.close()
         accel.close()
 

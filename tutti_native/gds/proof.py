@@ -1,21 +1,26 @@
 """Which path a transfer takes. Right data and a success code say nothing about that."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tutti_native.gds import settings
+from tutti_native.accel.detect import PROBE_SECONDS
+from tutti_native.gds import log, settings
 from tutti_native.gds.files import Scratch
 from tutti_native.gds.flavours import CUFILE, FLAVOURS, HIPFILE, Flavour
 from tutti_native.gds.kinds import Kind
 from tutti_native.gds.kinds import Verdict as Verdict
 from tutti_native.gds.preconditions import Precondition, Survey
-from tutti_native.gds.probe import Observation, Subject, observe_each
+from tutti_native.gds.probe import Case, Observation, Subject, observe_each
 from tutti_native.gds.verify import fresh_data
 
 # Above any size under which a library prefers the POSIX path, and within muFile's limit.
 _MIB = 8
+_SECONDS_A_CASE = 1
 AS_SET, FORCED, STRICT = "as configured", "compatibility forced", "compatibility forbidden"
+RANKS = (Verdict.BOUNCED, Verdict.UNPROVEN, Verdict.DIRECT)  # worst first
 Judgement = tuple[Verdict, str]
 
 
@@ -49,7 +54,7 @@ def summary(proofs: Mapping[Kind, Proof]) -> str:
     """The worst verdict, with the kinds that have it, unless all agree."""
     by_verdict = {
         verdict: kinds
-        for verdict in (Verdict.BOUNCED, Verdict.UNPROVEN, Verdict.DIRECT)
+        for verdict in RANKS
         if (kinds := [kind for kind, proof in proofs.items() if proof.verdict is verdict])
     }
     text = str(proofs[next(iter(by_verdict.values()))[0]])
@@ -75,48 +80,59 @@ def prove_each(
     skew: int = 0,
 ) -> dict[Kind, Proof]:
     """Kinds that the library has no call for are left out."""
-    flavour = FLAVOURS[library or profile]
-    with Scratch(folder, 2 * _MIB << 20) as scratch:
-        path = scratch.file(fresh_data(_MIB << 20))
-        subject = Subject(str(path), profile, index, library, skew, kinds=tuple(kinds))
-        runs = _observe_each_way(flavour, subject, scratch.path / "cufile.json")
-    survey, proofs = Survey(flavour.profile).all(folder), {}
-    for kind in (each for each, seen in runs[AS_SET].items() if seen.applies):
-        own = {name: run[kind] for name, run in runs.items() if kind in run}
-        proofs[kind] = proof = Proof(*judge(flavour, own, kind), own)
-        if proof.verdict is not Verdict.DIRECT:
-            found = [*survey, *_seen_by_library(flavour, own[AS_SET], skew)]
-            proofs[kind] = replace(proof, missing=tuple(each for each in found if not each.met))
+    return prove_in([folder], kinds, Subject("", profile, index, library, skew))[folder]
+
+
+def prove_in(
+    folders: Sequence[Path], kinds: Sequence[Kind], subject: Subject
+) -> dict[Path, dict[Kind, Proof]]:
+    """The folders share their processes, since starting a GPU's driver takes seconds."""
+    flavour = FLAVOURS[subject.library or subject.profile]
+    with ExitStack() as stack:
+        scratches = {x: stack.enter_context(Scratch(x, 2 * _MIB << 20)) for x in folders}
+        paths = {str(its.file(fresh_data(_MIB << 20))): x for x, its in scratches.items()}
+        cases = tuple((path, kind) for kind in kinds for path in paths)
+        runs = _observe_each_way(flavour, replace(subject, cases=cases))
+    surveys = {folder: Survey(flavour.profile).all(folder) for folder in folders}
+    proofs: dict[Path, dict[Kind, Proof]] = {folder: {} for folder in folders}
+    for path, kind in (case for case in cases if runs[AS_SET][case].applies):
+        own = {name: run[path, kind] for name, run in runs.items() if (path, kind) in run}
+        proof = Proof(*judge(flavour, own, kind), own)
+        if not proof.is_direct:
+            found = [*surveys[paths[path]], *_seen_by_library(flavour, own[AS_SET], subject.skew)]
+            proof = replace(proof, missing=tuple(each for each in found if not each.met))
+        proofs[paths[path]][kind] = proof
     return proofs
 
 
-def _observe_each_way(
-    flavour: Flavour, subject: Subject, file: Path
-) -> dict[str, dict[Kind, Observation]]:
-    runs = {AS_SET: observe_each(subject)}
-    working = {kind: seen for kind, seen in runs[AS_SET].items() if not seen.error}
+def _observe_each_way(flavour: Flavour, subject: Subject) -> dict[str, dict[Case, Observation]]:
+    timeout = PROBE_SECONDS + _SECONDS_A_CASE * len(subject.cases)
+    runs = {AS_SET: observe_each(subject, timeout=timeout)}
+    working = {case: seen for case, seen in runs[AS_SET].items() if not seen.error}
     if not working or not flavour.variables:
         return runs
     # Where a refusal is the only sign of a bounce, the control must draw one.
     has_witness = flavour is CUFILE or all(seen.counts is not None for seen in working.values())
     for name, allow, force in ((FORCED, has_witness, True), (STRICT, False, False)):
         environment = flavour.compatibility(allow=allow, force=force)
-        if flavour is CUFILE:
-            environment |= settings.changed(file, allow_compat_mode=allow, force_compat_mode=force)
-        runs[name] = observe_each(replace(subject, kinds=tuple(working)), environment)
+        with tempfile.NamedTemporaryFile(prefix="tutti-qual-cufile-") as file:
+            if flavour is CUFILE:
+                changes = {"allow_compat_mode": allow, "force_compat_mode": force}
+                environment |= settings.changed(Path(file.name), **changes)
+            runs[name] = observe_each(replace(subject, cases=(*working,)), environment, timeout)
     return runs
 
 
 def judge(flavour: Flavour, runs: Mapping[str, Observation], kind: Kind | None = None) -> Judgement:
     seen, kind = runs[AS_SET], kind or Kind()
     if seen.error:
-        verb = "write" if kind.writes else "read"
-        return Verdict.UNPROVEN, f"no {verb} succeeded: {seen.error.rstrip('.')}"
+        ending = f" ({seen.ending})" * bool(seen.ending)
+        return Verdict.UNPROVEN, f"no {kind.verb} succeeded: {seen.error.rstrip('.')}{ending}"
     if kind.call == "stream" and seen.version < flavour.streams_bounce_before:
         return Verdict.BOUNCED, f"{seen.library} bounces every call on a stream"
     if seen.counts and seen.counts.verdict:
         return _by_counters(seen, runs[FORCED], runs[STRICT])
-    why = seen.blind or f"{seen.library} counted nothing for that GPU"
+    why = seen.blind or f"{seen.library} counted no {kind.call} call for that GPU"
     if flavour is CUFILE:
         verdict, text = _by_log(seen, runs[FORCED], runs[STRICT])
         return verdict, f"{why}, and {text}"
@@ -129,13 +145,13 @@ def _by_counters(seen: Observation, forced: Observation, strict: Observation) ->
     counts, control = seen.counts, forced.counts
     assert counts is not None
     text = f"{seen.library} counted {counts}"
+    if seen.logged_bounce:
+        return Verdict.BOUNCED, text + ", but its log shows the POSIX path" * (not counts.posix)
     if forced.error or not control or not control.posix or control.p2p or control.nvfs:
         gave = forced.error or control
         return Verdict.UNPROVEN, f"{text}, but the control, with {FORCED}, gave: {gave}"
     if counts.posix:
         return Verdict.BOUNCED, text
-    if seen.logged_bounce:
-        return Verdict.BOUNCED, f"{text}, but its log shows the POSIX path"
     if counts.routed:
         return Verdict.UNPROVEN, f"{text}, and a dynamic route may lead through host memory"
     if strict.error:
@@ -149,7 +165,9 @@ def _by_log(seen: Observation, forced: Observation, strict: Observation) -> Judg
     if seen.logged_bounce:
         return Verdict.BOUNCED, "its log shows the POSIX path" + f"; {refusal}" * strict.refused
     if strict.error:
-        return Verdict.BOUNCED if strict.refused else Verdict.UNPROVEN, refusal
+        # A log that shows the control's bounce, and none here, contradicts the refusal.
+        is_sure = strict.refused and not forced.logged_bounce
+        return Verdict.BOUNCED if is_sure else Verdict.UNPROVEN, refusal
     if forced.error or not forced.logged_bounce:
         gave = forced.error or "no sign of a bounce in the log"
         return Verdict.UNPROVEN, f"the control, with {FORCED}, gave: {gave}"
@@ -180,6 +198,8 @@ def _seen_by_library(flavour: Flavour, seen: Observation, skew: int) -> list[Pre
         text = "the library reports it neither through nvidia-fs nor through P2PDMA"
         cure = "nvidia-fs also needs the NVMe driver that is patched for it"
         found.append(Precondition("NVMe support", False, text, cure))
+    if complaints := log.complaints(seen.log):
+        found.append(Precondition("cuFile's log", None, f"it says {' / '.join(complaints)}"))
     if skew or (seen.counts and seen.counts.unaligned):
         cure = "keep the offset, size and address multiples of 4 KiB"
         found.append(Precondition("alignment", False, "the transfer was unaligned", cure))

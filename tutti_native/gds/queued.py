@@ -1,5 +1,6 @@
 """Transfers that end later: batches, and calls on a stream."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from tutti_native.accel import Buffer, Stream
 from tutti_native.accel.streams import WAIT_SECONDS
 from tutti_native.errors import DeadlineError
 from tutti_native.gds._gds import ffi
-from tutti_native.gds.library import Driver, File
+from tutti_native.gds.library import SHADOW_BUFFER, Driver, File
 from tutti_native.gds.results import Cause, GdsError, require_count
 from tutti_native.resource import Resource
 
@@ -96,16 +97,18 @@ class Batch(Resource):
         """How many of these, from the first, can be submitted now.
 
         In compatibility mode each transfer holds a bounce buffer until it is reaped, and cuFile
-        waits for ever for one more: github.com/ai-dynamo/nixl/pull/2070. cuFile 1.15 also
-        cuts every transfer but the first short at the largest buffer's size.
+        waits for ever for one more: github.com/ai-dynamo/nixl/pull/2070. On either path, cuFile
+        1.15 also cuts every transfer but the first short at the size of a buffer.
         """
         wanted = [*self._pending.values(), *transfers][: self._capacity]
-        free = dict(self._pool)
-        for index, transfer in enumerate(wanted if free else ()):
+        free, library = dict(self._pool), self._driver.library
+        cut = SHADOW_BUFFER if library.version < library.flavour.cuts_batches_before else math.inf
+        for index, transfer in enumerate(wanted):
             size = transfer.buffer.size
-            slab = min((each for each in free if each >= size), default=max(free))
-            free[slab] -= -(-size // slab)
-            if free[slab] < 0 or (index and size > slab):
+            slab = min((each for each in free if each >= size), default=max(free, default=size))
+            if free:
+                free[slab] -= -(-size // slab)
+            if free.get(slab, 0) < 0 or (index and size > min(slab, cut)):
                 return index - len(self._pending)
         return len(wanted) - len(self._pending)
 
@@ -120,7 +123,7 @@ class Batch(Resource):
         by_cookie = dict(enumerate(transfers, self._cookie + 1))
         for request, (cookie, transfer) in zip(requests, by_cookie.items(), strict=True):
             request.mode, request.opcode, request.cookie = BATCH_MODE, transfer.is_write, cookie
-            request.base, request.buffer_offset = self._driver.base_of(transfer.buffer)
+            request.base, request.buffer_offset = self._driver.batch_base_of(transfer.buffer)
             request.file, request.file_offset = transfer.file.handle, transfer.offset
             request.size = transfer.buffer.size
             transfer.moved = transfer.error = None

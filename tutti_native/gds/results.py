@@ -95,7 +95,9 @@ def result_error(
 ) -> GdsError:
     """The meaning of a negative count. `number` is errno; a queued transfer has none."""
     if number is not None and result == -1 and flavour.sets_errno:
-        return errno_error(what, number)
+        # cuFile may leave a code of its own in errno.
+        is_own = number >= FIRST_CODE
+        return code_error(flavour, what, number) if is_own else errno_error(what, number)
     if -result >= FIRST_CODE or not flavour.last_code:
         return code_error(flavour, what, -result)
     if number is not None and version < flavour.runtime_codes_before:

@@ -29,6 +29,17 @@ def value(settings: Any, key: str) -> Any:
     return settings
 
 
+def is_on(variable: str, key: str) -> bool:
+    """The environment overrides the file."""
+    given = os.environ.get(variable)
+    return given.lower() == "true" if given else value(load(), key) is True
+
+
+def bounces_small_transfers() -> bool:
+    """Whether some filesystem is set to do so, even where compatibility mode is forbidden."""
+    return bool(re.search(r'"posix_gds_min_kb": [1-9]', json.dumps(load())))
+
+
 def changed(file: Path, **properties: bool) -> dict[str, str]:
     """The environment for the host's own settings with these changes, which go into `file`.
 

@@ -11,7 +11,8 @@ from tutti_native.gds.flavours import ALIGNMENT, FLAVOURS
 from tutti_native.gds.kinds import KINDS, Kind
 from tutti_native.gds.library import Driver, GdsLibrary
 from tutti_native.gds.preconditions import Survey
-from tutti_native.gds.proof import Proof, prove_each
+from tutti_native.gds.probe import Subject
+from tutti_native.gds.proof import Proof, prove_in
 from tutti_native.gds.results import GdsError
 from tutti_native.gds.witness import Witness
 from tutti_qual.errors import NotApplicableError
@@ -43,7 +44,9 @@ class GdsHost:
     def proofs(self, index: int, folder: Path) -> Mapping[Kind, Proof]:
         """One for each kind of transfer that the library has."""
         if (index, folder) not in self._proofs:
-            self._proofs[index, folder] = prove_each(KINDS, folder, self.profile_of(index), index)
+            folders = self.folders if folder in self.folders else [folder]
+            found = prove_in(folders, KINDS, Subject("", self.profile_of(index), index))
+            self._proofs |= {(index, each): proofs for each, proofs in found.items()}
         return self._proofs[index, folder]
 
     def proof(self, index: int) -> Proof:

@@ -40,8 +40,3 @@ def lacks_batches(gds):
 @pytest.fixture
 def lacks_streams(gds):
     return "" if gds.library.has("streams") else f"{gds.library} has no usable streams"
-
-
-@pytest.fixture
-def lacks_known_codes(gds):
-    return "" if gds.library.flavour.last_code else f"the codes of {gds.library} are not known"

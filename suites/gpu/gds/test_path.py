@@ -5,7 +5,7 @@ import pytest
 from tutti_native.errors import DATA_CORRUPTION, HOST_SETUP
 from tutti_native.gds.kinds import KINDS
 from tutti_native.gds.probe import Subject, observe
-from tutti_native.gds.proof import Verdict, summary
+from tutti_native.gds.proof import summary
 from tutti_native.gds.verify import WrongDataError, fresh_data
 
 pytestmark = [pytest.mark.gpu, pytest.mark.claim("gds-path")]
@@ -14,13 +14,16 @@ pytestmark = [pytest.mark.gpu, pytest.mark.claim("gds-path")]
 @pytest.fixture
 def require_direct(gds_proof, gds_host, gpu_index, site, record):
     """Judges the given kinds of transfer, in every folder."""
+    if site.entry and site.entry.more_gds_dirs:
+        left_out = [str(each) for each in site.entry.gds_dirs if each not in gds_host.folders]
+        record.describe(f"gpu {gpu_index} gds folders left out", ", ".join(left_out) or "none")
 
     def require(kinds):
         proofs, texts = [], []
         for folder in gds_host.folders:
             own = {k: x for k, x in gds_host.proofs(gpu_index, folder).items() if k in kinds}
             proofs += own.values()
-            if any(each.verdict is not Verdict.DIRECT for each in own.values()):
+            if any(not each.is_direct for each in own.values()):
                 texts.append(f"GDS on GPU {gpu_index} in {folder} is {summary(own)}")
         text = "\n".join(texts)
         if any(seen.category == DATA_CORRUPTION for x in proofs for seen in x.runs.values()):

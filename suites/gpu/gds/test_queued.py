@@ -39,12 +39,11 @@ def run_queued(request, bench, gds, accel):
 def lacks_such_transfers(request, gds):
     given, library = request.node.callspec.params, gds.library
     feature, size = given["run_queued"], given.get("size", 4 * KIB)
-    if not library.has(feature):
-        return f"{library} has no usable {feature}"
     if feature == "batches" and size > (gds.largest_batch_entry or size):
         return f"{library} takes at most {gds.largest_batch_entry} bytes in an entry of a batch"
     if feature == "streams" and size % library.flavour.stream_alignment:
         return f"{library} takes only aligned transfers on a stream"
+    return ""
 
 
 def mirrored(file, buffer, size, is_write=False):

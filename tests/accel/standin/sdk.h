@@ -10,6 +10,13 @@
 #define NUMBER(real, odd) odd
 #endif
 
+/* Where HIP's real numbers are not CUDA's. */
+#ifdef CUDA_NUMBERS
+#define EITHER(cuda, other) cuda
+#else
+#define EITHER(cuda, other) other
+#endif
+
 enum {
 	NAME(ErrorInvalidValue) = NUMBER(1, 11),
 	NAME(ErrorNotSupported) = NUMBER(801, 71),
@@ -18,24 +25,24 @@ enum {
 	NAME(MemcpyDeviceToHost),
 	NAME(MemcpyDeviceToDevice),
 	NAME(MemcpyDefault),
-	NAME(MemoryTypeHost) = 41,
+	NAME(MemoryTypeHost) = NUMBER(1, 41),
 	NAME(MemoryTypeDevice),
 	NAME(StreamNonBlocking) = NUMBER(1, 16),
 	NAME(EventDisableTiming) = NUMBER(2, 32),
 	NAME(HostRegisterMapped) = NUMBER(2, 64),
 	NAME(HostRegisterIoMemory) = NUMBER(4, 128),
-	ATTRIBUTE(MaxThreadsPerBlock) = NUMBER(56, 201),
-	ATTRIBUTE(WarpSize) = NUMBER(87, 202),
-	MULTIPROCESSORS = NUMBER(63, 203),
-	ATTRIBUTE(ComputeCapabilityMajor) = NUMBER(23, 204),
-	ATTRIBUTE(ComputeCapabilityMinor) = NUMBER(61, 205),
+	ATTRIBUTE(MaxThreadsPerBlock) = EITHER(1, NUMBER(56, 201)),
+	ATTRIBUTE(WarpSize) = EITHER(10, NUMBER(87, 202)),
+	MULTIPROCESSORS = EITHER(16, NUMBER(63, 203)),
+	ATTRIBUTE(ComputeCapabilityMajor) = EITHER(75, NUMBER(23, 204)),
+	ATTRIBUTE(ComputeCapabilityMinor) = EITHER(76, NUMBER(61, 205)),
 };
 
 typedef struct {
 #ifndef REAL_NUMBERS
 	char first[24];
 #endif
-	char name[256];
+	char name[NUMBER(1160, 256)];
 	char gcnArchName[256];
 } PROPERTIES;
 

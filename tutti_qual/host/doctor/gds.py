@@ -25,11 +25,11 @@ def preconditions(scope: Scope) -> Iterator[Finding]:
     ]
     for profile in profiles:
         survey, told = Survey(profile, scope.machine.root), set()
-        for index, folder in enumerate([*folders] or [None]):
-            for each in (each for each in survey.all(folder) if each not in told):
+        for index, place in enumerate([*folders] or [None]):
+            for each in (each for each in survey.all(place) if each not in told):
                 told.add(each)
                 subject = each.name + f" ({profile})" * (len(profiles) > 1)
-                yield _finding(each, subject + f" of {folder}" * (index > 0), scope.host)
+                yield _finding(each, subject + f" of {place}" * (index > 0), scope.host)
 
 
 def _finding(found: Precondition, subject: str, host: Host) -> Finding:
