@@ -81,6 +81,7 @@ class VmDrive:
     throttle_swing_seconds: int | None = None  # at `throttle_iops`, then as long at a quarter
     memory_buffer_mib: int = 0  # the controller's own memory, which Linux lends to its peers
     switch_port: str | None = None  # direct or redirecting: it shares a switch with such drives
+    throttle_group: int | None = None  # drives with the same number share one throttle
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class Vm:
     drives: tuple[VmDrive, ...] = ()  # empty: the built-in set
     udev: bool = False  # udev runs, and opens each disk that appears or changes
     lockdown: bool = False  # as under Secure Boot, the kernel loads no unsigned module
+    gpus: int = 1  # stand-ins; a second needs `switches`
 
 
 @dataclass(frozen=True)

@@ -298,6 +298,7 @@ _VM_DRIVE: dict[str, Reader[Any]] = {
     "throttle_swing_seconds": integer(1, 10**5),
     "memory_buffer_mib": integer(0, 64),
     "switch_port": choice("direct", "redirecting"),
+    "throttle_group": integer(1, 99),
     "limits": read_limits,
 }
 
@@ -321,7 +322,16 @@ def _vm_drive(node: Node) -> VmDrive:
 
 
 def _vm_drives(node: Node, key: str) -> tuple[VmDrive, ...]:
-    return tuple(map(_vm_drive, fields.sequence(node, key)))
+    drives = tuple(map(_vm_drive, fields.sequence(node, key)))
+    for group in {drive.throttle_group for drive in drives} - {None}:
+        rates = {(x.throttle_iops, x.throttle_mib_s) for x in drives if x.throttle_group == group}
+        if len(rates) > 1 or (None, None) in rates:
+            raise Problem(
+                node.line,
+                f"the drives of throttle_group {group} share one throttle. "
+                "Give each the same throttle_iops or throttle_mib_s.",
+            )
+    return drives
 
 
 def _vm(node: Node, key: str, path: Reader[Path]) -> Vm | None:
@@ -341,5 +351,9 @@ def _vm(node: Node, key: str, path: Reader[Path]) -> Vm | None:
         "udev": boolean,
         "lockdown": boolean,
         "drives": _vm_drives,
+        "gpus": integer(1, 2),
     }
-    return Vm(**fields.record(node, key, readers))
+    vm = Vm(**fields.record(node, key, readers))
+    if vm.gpus > 1 and not vm.switches:
+        raise Problem(node.line, "a second GPU sits on a second switch. Set `switches: true`.")
+    return vm

@@ -19,11 +19,12 @@
 /* Lent from the middle of the BAR, so that an address cut to 32 bits hits no RAM or device. */
 #define LENT_SIZE SZ_128M
 
-static struct pci_dev *gpu;
+/* The first GPU owns the node. A second shares its offsets, and so its count of pages. */
+static struct pci_dev *gpu, *second_gpu;
 static DEFINE_SPINLOCK(blocks_lock); /* for the bitmap and each file's list */
 static unsigned long *used_pages;
 static unsigned long nr_pages;
-static u64 lent_start, nr_blocks;
+static u64 nr_blocks;
 
 static void block_release(struct kref *ref)
 {
@@ -51,7 +52,17 @@ u64 standin_block_page(const struct standin_block *block, u64 page)
 
 	if ((page & 2) && (page | 1) <= last)
 		page ^= 1;
-	return lent_start + block->offset + (last - page) * STANDIN_PAGE_SIZE;
+	return block->lent_start + block->offset + (last - page) * STANDIN_PAGE_SIZE;
+}
+
+/* 0 if there is no such GPU. */
+static u64 lent_start_of(u64 id)
+{
+	struct pci_dev *pdev = id && id != pci_dev_id(gpu) ? second_gpu : gpu;
+
+	if (!pdev || (id && id != pci_dev_id(pdev)))
+		return 0;
+	return pci_resource_start(pdev, IVSHMEM_BAR) + pci_resource_len(pdev, IVSHMEM_BAR) / 2;
 }
 
 /* Returns a reference to the file's block at @offset; with @unlink, the handle's own. */
@@ -90,10 +101,12 @@ static int block_alloc(struct file *filp, struct standin_alloc __user *arg)
 	struct standin_alloc request;
 	struct standin_block *block;
 	unsigned long first, count;
+	u64 lent_start;
 
 	if (copy_from_user(&request, arg, sizeof(request)))
 		return -EFAULT;
-	if (!request.size || request.size % STANDIN_PAGE_SIZE)
+	lent_start = gpu ? lent_start_of(request.offset) : 0;
+	if (!lent_start || !request.size || request.size % STANDIN_PAGE_SIZE)
 		return -EINVAL;
 	count = request.size / STANDIN_PAGE_SIZE;
 	block = count <= nr_pages ? kzalloc(sizeof(*block), GFP_KERNEL) : NULL;
@@ -101,6 +114,7 @@ static int block_alloc(struct file *filp, struct standin_alloc __user *arg)
 		return -ENOMEM;
 	kref_init(&block->ref);
 	block->size = request.size;
+	block->lent_start = lent_start;
 
 	spin_lock(&blocks_lock);
 	first = bitmap_find_next_zero_area(used_pages, nr_pages, 0, count, 0);
@@ -273,13 +287,16 @@ static int standin_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	u64 half;
 	int error;
 
-	if (gpu)
-		return -ENODEV; /* the first one is the GPU */
+	if (gpu && second_gpu)
+		return -ENODEV;
 	error = pcim_enable_device(pdev);
 	if (error)
 		return error;
+	if (gpu) {
+		second_gpu = pdev;
+		return 0;
+	}
 	half = pci_resource_len(pdev, IVSHMEM_BAR) / 2;
-	lent_start = pci_resource_start(pdev, IVSHMEM_BAR) + half;
 	nr_pages = min_t(u64, half, LENT_SIZE) / STANDIN_PAGE_SIZE;
 	used_pages = devm_kcalloc(&pdev->dev, BITS_TO_LONGS(nr_pages), sizeof(long), GFP_KERNEL);
 	if (!used_pages)
@@ -293,6 +310,10 @@ static int standin_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 
 static void standin_remove(struct pci_dev *pdev)
 {
+	if (pdev == second_gpu) {
+		second_gpu = NULL;
+		return;
+	}
 	misc_deregister(&standin_node);
 	standin_metax_exit();
 	gpu = NULL;

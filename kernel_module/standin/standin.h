@@ -13,6 +13,7 @@ struct standin_block {
 	struct kref ref; /* the handle, each mapping and each pin */
 	struct list_head link; /* in its file, until FREE */
 	u64 offset, size;
+	u64 lent_start; /* of its GPU */
 	bool revoked;
 };
 

@@ -16,7 +16,11 @@
 
 struct standin_alloc {
 	__u64 size; /* in: bytes, a multiple of STANDIN_PAGE_SIZE */
-	__u64 offset; /* out: the mmap offset, and the handle for REVOKE and FREE */
+	/*
+	 * in: which GPU, as bus << 8 | devfn, or 0 for the first
+	 * out: the mmap offset, and the handle for REVOKE and FREE
+	 */
+	__u64 offset;
 	__u64 physical; /* out: of the first page, which the second never follows */
 };
 

@@ -12,6 +12,7 @@
 #include "standin_uapi.h"
 
 #define NODE "/dev/tutti_standin_gpu"
+#define MOST_GPUS 2
 
 const int tutti_standin = 1;
 
@@ -24,10 +25,44 @@ struct allocation {
 static struct allocation *allocations;
 static pthread_mutex_t allocations_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static char addresses[MOST_GPUS][16];
+static int gpu_count;
+static __thread int current_gpu;
+
+/* In address order. */
+static void find_gpus(void)
+{
+	glob_t found;
+
+	if (glob("/sys/bus/pci/drivers/tutti_standin_gpu/*:*", 0, NULL, &found))
+		return;
+	for (; gpu_count < MOST_GPUS && found.gl_pathv[gpu_count]; gpu_count++)
+		snprintf(addresses[gpu_count], sizeof(*addresses), "%s",
+			 strrchr(found.gl_pathv[gpu_count], '/') + 1);
+	globfree(&found);
+}
+
+static bool exists(int device)
+{
+	pthread_mutex_lock(&allocations_lock);
+	if (!gpu_count)
+		find_gpus();
+	pthread_mutex_unlock(&allocations_lock);
+	return device >= 0 && device < gpu_count;
+}
+
+static unsigned current_id(void)
+{
+	unsigned bus = 0, slot = 0, function = 0;
+
+	sscanf(addresses[current_gpu], "%*x:%x:%x.%x", &bus, &slot, &function);
+	return bus << 8 | slot << 3 | function;
+}
+
 /* Each has a file of its own, which only its mapping holds. So an idle runtime holds nothing. */
 static void *map_block(size_t size)
 {
-	struct standin_alloc block = { .size = size };
+	struct standin_alloc block = { .size = size, .offset = current_id() };
 	void *start = MAP_FAILED;
 	int node = open(NODE, O_RDWR | O_CLOEXEC);
 
@@ -89,9 +124,34 @@ hostError_t standinExportDmaBuf(void *pointer, size_t size, int *fd, uint64_t *o
 	return *fd < 0 ? hostErrorInvalidValue : hostSuccess;
 }
 
+hostError_t standinGetDeviceCount(int *count)
+{
+	*count = exists(0) ? gpu_count : 0;
+	return hostSuccess;
+}
+
+hostError_t standinSetDevice(int device)
+{
+	if (!exists(device))
+		return hostErrorInvalidValue;
+	current_gpu = device;
+	return hostSuccess;
+}
+
+hostError_t standinGetDevice(int *device)
+{
+	*device = current_gpu;
+	return hostSuccess;
+}
+
+hostError_t standinDeviceGetAttribute(int *value, int attribute, int device)
+{
+	return hostDeviceGetAttribute(value, attribute, !exists(device));
+}
+
 hostError_t standinGetDeviceProperties(hostDeviceProp *properties, int device)
 {
-	hostError_t error = hostGetDeviceProperties(properties, device);
+	hostError_t error = hostGetDeviceProperties(properties, !exists(device));
 
 	if (!error)
 		strcpy(properties->name, "Stand-in GPU");
@@ -100,11 +160,8 @@ hostError_t standinGetDeviceProperties(hostDeviceProp *properties, int device)
 
 hostError_t standinDeviceGetPCIBusId(char *text, int length, int device)
 {
-	glob_t found;
-
-	if (device || glob("/sys/bus/pci/drivers/tutti_standin_gpu/*:*", 0, NULL, &found))
+	if (!exists(device))
 		return hostErrorInvalidValue;
-	snprintf(text, length, "%s", strrchr(found.gl_pathv[0], '/') + 1);
-	globfree(&found);
+	snprintf(text, length, "%s", addresses[device]);
 	return hostSuccess;
 }

@@ -58,6 +58,12 @@ class Gpus:
             self._probes[name] = probe(vendor_named(name))
         return self._probes[name]
 
+    @property
+    def indexes(self) -> list[int]:
+        """Those that tests may use: the listed ones, else a VM's stand-ins, else the first."""
+        host = self.site.host
+        return sorted(gpu.index for gpu in host.gpus) or [*range(host.vm.gpus if host.vm else 1)]
+
     def profile_of(self, index: int) -> str:
         return self.place_of(index).profile
 
@@ -66,11 +72,11 @@ class Gpus:
         from tutti_native.accel import VENDORS, Accelerator
 
         listed = {gpu.index: gpu.vendor for gpu in self.site.host.gpus}
-        if index not in (listed or [0]):
+        if index not in self.indexes:
             raise NotApplicableError(f"{self.site.host.name} does not list GPU {index}")
         chosen = self.site.accel or listed.get(index)
         if self.site.in_vm and not (chosen or listed):
-            return Place(PROFILE, str(Accelerator(self.runtime(PROFILE)).bdf))
+            return Place(PROFILE, str(Accelerator(self.runtime(PROFILE), index).bdf))
         answers = []
         for name in [chosen] if chosen else [name for name in VENDORS if name != "host"]:
             answers.append(self._probe(name))

@@ -12,7 +12,16 @@ from tutti_qual.toolchain.module_build import SOURCES
 PROFILE = "standin"
 _NATIVE = Path(tutti_native.__file__).parent
 _LIBRARY = "libtutti_standin.so"
-_OWN_CALLS = ("Malloc", "Free", "GetDeviceProperties", "DeviceGetPCIBusId")
+_OWN_CALLS = (
+    "Malloc",
+    "Free",
+    "GetDeviceCount",
+    "SetDevice",
+    "GetDevice",
+    "GetDeviceProperties",
+    "DeviceGetAttribute",
+    "DeviceGetPCIBusId",
+)
 
 
 def build_runtime() -> Path:

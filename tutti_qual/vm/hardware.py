@@ -42,12 +42,27 @@ _FABRIC = (
     "pcie-root-port,id=uplink,bus=rc0,addr=0,chassis=1",
     "x3130-upstream,id=switch,bus=uplink",
     "xio3130-downstream,id=port0,bus=switch,addr=0,chassis=2",
-    "xio3130-downstream,id=gpuport,bus=switch,addr=1,chassis=3",
+    "xio3130-downstream,id=gpuport0,bus=switch,addr=1,chassis=3",
     "pcie-root-port,id=port1,bus=rc0,addr=1,chassis=4",
     "pcie-root-port,id=port2,bus=rc1,addr=0,chassis=5",
     "pcie-root-port,id=port3,bus=rc2,addr=0,chassis=6",
 )
-_FABRIC_BUSES = (0x43, 0x45, 0x61, 0x81)
+# With two GPUs, each node has a switch that holds one of them and two of the first four drives.
+_TWO_SWITCHES = tuple(
+    device
+    for node, bus in enumerate((0x40, 0x80))
+    for device in (
+        f"pxb-pcie,id=rc{node},bus_nr={bus},numa_node={node},bus=pcie.0,addr={0x18 + node:#x}",
+        f"pcie-root-port,id=uplink{node},bus=rc{node},addr=0,chassis={4 * node + 1}",
+        f"x3130-upstream,id=switch{node},bus=uplink{node}",
+        *(
+            f"xio3130-downstream,id={port},bus=switch{node},addr={at},chassis={4 * node + at + 2}"
+            for at, port in enumerate([f"port{2 * node}", f"port{2 * node + 1}", f"gpuport{node}"])
+        ),
+    )
+)
+_FABRICS = {1: _FABRIC, 2: _TWO_SWITCHES}  # by the number of GPUs, as are the drives' buses
+_FABRIC_BUSES = {1: (0x43, 0x45, 0x61, 0x81), 2: (0x43, 0x44, 0x83, 0x84)}
 
 # The switch of the drives that have a `switch_port`, on a root complex of its own.
 _SWITCH_BUS = 0xC0
@@ -87,12 +102,13 @@ def slots(vm: Vm) -> list[Slot]:
     if len(drives) > _MOST_DRIVES:
         raise SetupError(f"a VM holds {_MOST_DRIVES} drives at most. List fewer.")
     placed, switched = [], _switched(vm)
+    buses = _FABRIC_BUSES[vm.gpus] if vm.switches else ()
     for index, drive in enumerate(drives):
         if drive.switch_port:
             bus = _SWITCH_BUS + 3 + switched.index(index)
             bdf, placement = Bdf(0, bus, 0, 0), f"bus=peerport{index}"
-        elif vm.switches and index < len(_FABRIC_BUSES):
-            bdf, placement = Bdf(0, _FABRIC_BUSES[index], 0, 0), f"bus=port{index}"
+        elif index < len(buses):
+            bdf, placement = Bdf(0, buses[index], 0, 0), f"bus=port{index}"
         elif index < len(_SLOTS):
             bdf = Bdf(0, 0, _SLOTS[index], 0)
             placement = f"bus=pcie.0,addr={bdf.slot:#x}"
@@ -150,14 +166,14 @@ def machine_arguments(vm: Vm, qemu: Qemu, new_image: Callable[[int], str]) -> li
     words = ["-machine", machine, "-m", str(_memory_mib(vm))]
     words += _processor_arguments(vm)
     words += ["-smp", f"{vm.cpus},maxcpus={max(vm.cpus, POSSIBLE_CPUS)}"]
-    words += ["-object", f"memory-backend-ram,id=gpumem,size={_GPU_BAR_MIB}M"]
     devices = ["intel-iommu,intremap=off"] if vm.iommu else []
     if vm.switches:
         words += _numa_arguments(vm)
-        devices += _FABRIC
-    if not vm.lockdown:  # where the stand-in GPU's driver could not load
-        place = "gpuport" if vm.switches else "pcie.0,addr=3"
-        devices.append(f"ivshmem-plain,memdev=gpumem,bus={place}")
+        devices += _FABRICS[vm.gpus]
+    for gpu in () if vm.lockdown else range(vm.gpus):  # lockdown keeps their driver from loading
+        words += ["-object", f"memory-backend-ram,id=gpumem{gpu},size={_GPU_BAR_MIB}M"]
+        place = f"gpuport{gpu}" if vm.switches else "pcie.0,addr=3"
+        devices.append(f"ivshmem-plain,memdev=gpumem{gpu},bus={place}")
     devices += _switch(vm)
     devices += map(_root_port, range(len(_SLOTS), len(slots(vm))))
     for slot in slots(vm):
@@ -216,6 +232,8 @@ def _backend(slot: Slot, nsid: int, new_image: Callable[[int], str]) -> str:
         text += f",throttling.iops-total-max-length={drive.throttle_burst_seconds}"
     if drive.throttle_mib_s:
         text += f",throttling.bps-total={drive.throttle_mib_s << 20}"
+    if drive.throttle_group:
+        text += f",throttling.group=shared{drive.throttle_group}"
     return f"if=none,id=disk{slot.index}n{nsid},cache=unsafe,discard=unmap,{text}"
 
 
