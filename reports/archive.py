@@ -137,7 +137,7 @@ class Evidence:
             writes = result.suite == "destructive"
             words += [file] * (not (SUITES_DIR / file).exists() and Path(file).exists())
             words += ["-k", f"{Path(file).name} and {name}"]
-        alone = result.is_test and "drives-together" not in result.claims
+        alone = result.is_test and {"drives-together", "matrix"}.isdisjoint(result.claims)
         tested = (each for each in host.results.values() if each.is_test and each.target)
         targets = {each.target for each in ([result] if alone else tested)}
         words += sorted(f"--tgt={target}" for target in targets if target in host.hardware.drives)

@@ -19,8 +19,9 @@ REPORT = "report.html"
 HISTORY = "history.json"
 RESULTS_LOG = "results.jsonl"
 OCP = "ocp.jsonl"
+MATRIX = "matrix.html"
 HOST_SUMMARIES = (INDEX, OCP)
-HOST_FILES = (*HOST_SUMMARIES, RESULTS_LOG, ALLURE_RESULTS, REPORT, HISTORY)
+HOST_FILES = (*HOST_SUMMARIES, MATRIX, RESULTS_LOG, ALLURE_RESULTS, REPORT, HISTORY)
 
 
 def archive_name(drive: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tutti_native.errors import DATA_CORRUPTION
+from tutti_qual.reports import matrix
 from tutti_qual.reports.claims import Claim, Level, levels
 from tutti_qual.reports.culprit import attributed
 from tutti_qual.reports.limits import BASELINE_CHECK, limit_gaps, limits_of
@@ -24,6 +25,7 @@ SCOPES: dict[str, Callable[[Hardware], Sequence[Place]]] = {
     "drive": lambda has: [(drive, None) for drive in has.drives],
     "free drive": lambda has: [(drive, None) for drive in has.free],
     "drive set": lambda has: [(None, None)] * (len(has.free) > 1),
+    "path set": lambda has: [(None, None)] * _has_a_matrix(has),
     "gpu": lambda has: [(None, gpu) for gpu in has.gpus],
     "gds gpu": lambda has: [(None, gpu) for gpu in has.gpus if has.gds],
     "drive and gpu": lambda has: list(itertools.product(has.free, has.gpus)) * (not has.stock_only),
@@ -52,6 +54,10 @@ class Standing:
         return f"not met: {self.missing[0]}{more}"
 
 
+def _has_a_matrix(has: Hardware) -> bool:
+    return len(has.free) > 1 or (len(has.gpus) > 1 and bool(has.free or has.gds))
+
+
 def standings(host: "HostRecord") -> dict[str, Standing]:
     return {name: standing(host, name) for name in levels()}
 
@@ -65,6 +71,7 @@ def standing(host: "HostRecord", name: str) -> Standing:
     lacks = (f"{claim.says}: {gap}" for claim in claims if (gap := _gap(host, claim, bearing)))
     missing = [*_unfit(host, level), *lacks, *_other_failures(host, level, names)]
     missing += limit_gaps(host, level) if "drive" in level.subjects else ()
+    missing += matrix.gaps(host) if "matrix" in names else ()
     if missing and host.invocations and not any(each.every_file for each in host.invocations):
         missing.insert(0, "paths or --ignore narrowed the run, so its tests support no claim")
     return Standing(
@@ -179,6 +186,8 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
         parts.append("held against a baseline")
     elif accepts and host.inventory and not limits_of(host):
         parts.append("no limits set")
+    if accepts and (named := matrix.bottlenecks(host)):
+        parts.append(f"{counted(named, 'bottleneck')} named by the matrix")
     if accepts and host.subjects.get("module") == "fail":
         parts.append("on a module that failed")
     excused = [each for each in bearing if each.emulated and each.outcome == "passed"]

@@ -24,6 +24,7 @@ claims:
   drives-together: {level: accept, each: drive set, says: the drives work all at once}
   gpu-path: {level: accept, each: drive and gpu, says: each drive and GPU exchange verified data}
   gds-path: {level: accept, each: gds gpu, says: GDS moves verified data on its declared path}
+  matrix: {level: accept, each: path set, also: matrix, says: the drives and GPUs work in every pair and all at once}
   soak: {level: burn-in, each: free drive, also: soak, seconds: 3600, every_access: true, says: each drive lasts a soak}
   steady: {level: burn-in, each: free drive, also: steady, seconds: 8400, every_access: true, says: each drive reaches steady state}
   module-conforms: {level: driver, each: host, also: module, says: the module conforms}

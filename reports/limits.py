@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 BASELINE_CHECK = "baseline::covers_the_host"
 # The figures that come from moving data on a declared path.
 _OF_A_PATH = re.compile(
-    r"cpu\.|stock\.|gpu(\d+|s)\.((striped|objects|shared)\.)?(seq|rand|layerwise|gds)"
+    r"cpu\.|stock\.|matrix\.|gpu(\d+|s)\.((striped|objects|shared)\.)?(seq|rand|layerwise|gds)"
 )
 
 

@@ -202,6 +202,7 @@ class HostRecord:
     under_way: bool = False  # a run has begun it, and has not made its last checks
     terms: dict[str, str] = field(default_factory=dict)  # what a run that resumes it must share
     stops: list[dict[str, Any]] = field(default_factory=list)  # what its failures forbid that run
+    matrices: dict[str, dict[str, Any]] = field(default_factory=dict)  # by the test that made each
 
     @property
     def counts(self) -> dict[str, int]:

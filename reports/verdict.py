@@ -14,6 +14,7 @@ from tutti_qual.reports.culprit import side_by_side
 from tutti_qual.reports.defects import findings
 from tutti_qual.reports.layout import VERDICT, archive_name, check_host_name
 from tutti_qual.reports.levels import standings
+from tutti_qual.reports.matrix import dump_matrix
 from tutti_qual.reports.model import (
     Attempt,
     Difference,
@@ -107,6 +108,7 @@ def dump_settings(host: HostRecord) -> dict[str, Any]:
         "virtual": host.virtual,
         "hardware": vars(host.hardware),
         "needs_hardware": host.needs_hardware,
+        "matrix": dump_matrix(host),
     }
 
 
@@ -184,6 +186,7 @@ def _load_host(name: str, host: dict[str, Any]) -> HostRecord:
         terms=dict(host.get("terms", {})),
         stops=[dict(each) for each in host.get("stops", ())],
         archives=[printable(drive) for drive in host.get("archives", ())],
+        matrices=dict((host.get("matrix") or {}).get("tests", {})),
         differences=[
             Difference(**_known(Difference, {**each, "also": tuple(each["also"])}))
             for each in host.get("differences", ())

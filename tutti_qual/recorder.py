@@ -22,6 +22,7 @@ class Recorder:
     hardware: dict[str, Any] = field(default_factory=dict)  # what the host was found to have
     evidence: dict[str, dict[str, dict[str, bytes]]] = field(default_factory=dict)
     rounds: dict[str, Any] = field(default_factory=dict)  # a `reports.rounds.Rounds`, to plot
+    matrix: dict[str, Any] = field(default_factory=dict)  # see `matrix.document`
 
     def measure(self, name: str, value: float, unit: str, spread: float | None = None) -> None:
         """Record a figure under a stable name. The inventory's limit on it, if any, applies."""
@@ -79,4 +80,5 @@ class Recorder:
         taken = {name: value for name, value in vars(self).items() if name != "progress"}
         self.measurements, self.environment, self.notes, self.is_emulated = [], {}, [], False
         self.results, self.hardware, self.evidence, self.rounds = [], {}, {}, {}
+        self.matrix = {}
         return taken

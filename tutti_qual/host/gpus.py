@@ -62,7 +62,8 @@ class Gpus:
     def indexes(self) -> list[int]:
         """Those that tests may use: the listed ones, else a VM's stand-ins, else the first."""
         host = self.site.host
-        return sorted(gpu.index for gpu in host.gpus) or [*range(host.vm.gpus if host.vm else 1)]
+        count = 1 if not host.vm else 0 if host.vm.lockdown else host.vm.gpus
+        return sorted(gpu.index for gpu in host.gpus) or [*range(count)]
 
     def profile_of(self, index: int) -> str:
         return self.place_of(index).profile

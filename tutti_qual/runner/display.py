@@ -170,6 +170,8 @@ class Display:
         for name in hosts:
             if (page := run.folder / name / layout.REPORT).exists() and not self._many:
                 self._write(f"report: {page}")
+            if (page := run.folder / name / layout.MATRIX).exists():
+                self._write(f"matrix: {page}")
             for file, label in archive.links(run.record.hosts[name]).items():
                 self._write(f"{label}: {run.folder / name / file}")
         if invocation := run.record.invocation:

@@ -137,6 +137,10 @@ class Ledger:
             self.report.record.left_out[result.key] = result.claims
             result = replace(result, claims=())
         self.report.describe(extras.get("environment", {}))
+        if result.outcome in RAN:
+            self.report.record.matrices.pop(step.id, None)
+        if extras.get("matrix"):
+            self.report.record.matrices[step.id] = extras["matrix"]
         self.report.evidence.take(extras.get("evidence", {}))
         self.report.record.hardware |= Hardware(**extras.get("hardware", {}))
         self._perf_ran |= has(step.item, "perf") and result.outcome == "passed"

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tutti_native.accel import VENDORS, Compiler
 from tutti_native.errors import SetupError
+from tutti_native.gds.load.generator import KERNEL
 from tutti_native.submit import precompile_host
 from tutti_qual.host.standin_runtime import build_runtime
 from tutti_qual.inventory.model import Host, Vm, built_modules
@@ -37,6 +39,7 @@ class Launcher:
             )
         _byte_compile()
         precompile_host()
+        Compiler(VENDORS["host"]).compile(KERNEL)
         build_runtime()
         standin = build_standin(kernel.headers) if can_build else None
         modules = (

@@ -98,7 +98,7 @@ class Preflight:
             for check in Use.GDS.value:
                 self._record(result_id(check, index), self._of(check))
         with suppress(SetupError):  # a sandbox may have no sysfs
-            self._judge_gpu_path(index, place.address, activity.drive)
+            self._judge_gpu_path(index, place.address, activity.drive and not activity.stock)
 
     def _judge_gpu_path(self, index: int, address: str | None, with_drive: bool) -> None:
         scope, gpus = self._scope, self._scope.fabric.gpus

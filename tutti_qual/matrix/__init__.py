@@ -1,0 +1,1 @@
+"""Every drive with every GPU, alone and all at once, and what holds them back."""

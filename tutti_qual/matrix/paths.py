@@ -1,0 +1,58 @@
+"""The matrix of each path that a host may have."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from tutti_native.accel import Accelerator
+from tutti_qual.access.base import DriveAccess
+from tutti_qual.host.gds import GdsHost
+from tutti_qual.matrix.document import record_matrix
+from tutti_qual.matrix.ends import filled_drives, filled_folders, gpu_device
+from tutti_qual.matrix.gds import GdsRig
+from tutti_qual.matrix.layout import Layout
+from tutti_qual.matrix.native import NativeRig
+from tutti_qual.matrix.rigs import LoadRig, Rig
+from tutti_qual.matrix.survey import Matrix, survey
+from tutti_qual.recorder import Recorder
+
+
+def measure_drives(
+    record: Recorder,
+    accesses: Sequence[DriveAccess],
+    accels: Sequence[Accelerator] = (),
+    *,
+    native: bool = False,
+) -> Matrix:
+    """Scratch drives into host memory, or into GPUs: staged, or by native submission."""
+    gpus = {gpu_device(accel): accel for accel in accels}
+    emulated = accesses[0].emulated or any(accel.emulated for accel in accels)
+    with ExitStack() as stack:
+        targets = filled_drives(accesses, stack)
+        emulated |= any(each.functions[0].is_emulated for each in targets)
+        layout = Layout([*targets], [*gpus], staged=not native, emulated=emulated)
+        rig: Rig[Any] = LoadRig(layout, targets, gpus)
+        if native:
+            guarded = {drive: x.drive for drive, x in zip(targets, accesses, strict=True)}
+            rig = NativeRig(layout, targets, gpus, guarded)
+        matrix = survey(layout, stack.enter_context(rig), record.progress)
+    path = "native" if native else "staged" if gpus else "memory"
+    record_matrix(record, matrix, "stock." * (accesses[0].name == "stock") + path)
+    return matrix
+
+
+def measure_folders(record: Recorder, host: GdsHost, accels: Sequence[Accelerator]) -> Matrix:
+    """Each GDS folder into each GPU, through the vendor's library."""
+    gpus, first = {gpu_device(accel): accel for accel in accels}, accels[0].index
+    with ExitStack() as stack:
+        for folder in host.folders:  # one that the library cannot use is a set-up error
+            with host.scratch(first, folder) as scratch:
+                driver = host.driver(first, scratch)
+        emulated = driver.library.emulated or any(accel.emulated for accel in accels)
+        targets = filled_folders(host.folders, emulated, stack)
+        staged = not host.proof(first).is_direct
+        layout = Layout([*targets], [*gpus], staged=staged, emulated=emulated)
+        rig = stack.enter_context(GdsRig(layout, targets, gpus, driver))
+        matrix = survey(layout, rig, record.progress)
+    record_matrix(record, matrix, "gds", [*rig.remarks()])
+    return matrix
