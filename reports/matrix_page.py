@@ -1,46 +1,26 @@
 """HOST/matrix.html: each path's heat map, and its load on the PCIe tree."""
 
-from pathlib import Path
-
-import jinja2
-
 from tutti_qual.reports import matrix
-from tutti_qual.reports.layout import MATRIX
 from tutti_qual.reports.matrix import Document
 from tutti_qual.reports.model import HostRecord
-from tutti_qual.reports.text import write_whole
+from tutti_qual.reports.pages import render
 
 SHADES = 10
 
 
-def write_matrix_page(folder: Path, host: HostRecord) -> None:
-    """`folder` is the run's. A host that no longer has a matrix loses its page."""
-    page = folder / host.name / MATRIX
-    if paths := matrix.paths_of(host):
-        page.parent.mkdir(exist_ok=True)
-        write_whole(page, _render(host, paths))
-    else:
-        page.unlink(missing_ok=True)
-
-
-def _render(host: HostRecord, paths: list[Document]) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tutti_qual.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(rate=_rate, shade=_shade)
-    return environment.get_template("matrix.html.j2").render(
-        host=host,
-        paths=[{**path, **_views(path)} for path in paths],
-        conclusion=matrix.conclusion(host),
-        pairing="\n".join(matrix.pairing_yaml(host)),
-        unmeasured=matrix.unmeasured(host),
-        missed={each.name for each in host.measurements if each.missed},
-        shades=SHADES,
-    )
+def render_matrix(host: HostRecord) -> str:
+    """Empty for a host that has none."""
+    if not (paths := matrix.paths_of(host)):
+        return ""
+    values = {
+        "host": host,
+        "paths": [{**path, **_views(path)} for path in paths],
+        "conclusion": matrix.conclusion(host),
+        "pairing": "\n".join(matrix.pairing_yaml(host)),
+        "unmeasured": matrix.unmeasured(host),
+        "missed": {each.name for each in host.measurements if each.missed},
+    }
+    return render("matrix.html.j2", {**values, "shades": SHADES, "shade": _shade, "rate": _rate})
 
 
 def _rate(value: float) -> str:

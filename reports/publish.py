@@ -16,7 +16,7 @@ from tutti_qual.reports.exports import junit_xml, measurements_csv
 from tutti_qual.reports.facts import facts_of
 from tutti_qual.reports.generator import find_generator, generate
 from tutti_qual.reports.history import carry_history
-from tutti_qual.reports.matrix_page import write_matrix_page
+from tutti_qual.reports.matrix_page import render_matrix
 from tutti_qual.reports.model import HostRecord, Key, Measurement, RunRecord
 from tutti_qual.reports.ocp import ocp_stream
 from tutti_qual.reports.overview import render_overview
@@ -32,8 +32,6 @@ def publish(folder: Path, run: RunRecord, *, html: bool) -> None:
     rows = ((host.name, each) for host in run.hosts.values() for each in host.measurements)
     write_whole(folder / layout.MEASUREMENTS, measurements_csv(rows))
     write_whole(folder / layout.JUNIT, junit_xml(run))
-    for host in run.hosts.values():
-        write_matrix_page(folder, host)
     fleet = write_pages(folder, run)
     due = [host for host in run.hosts.values() if not (folder / host.name / layout.REPORT).exists()]
     slow = {(each.host, each.measurement) for each in twins.standings(run) if each.slow}
@@ -58,6 +56,8 @@ def write_pages(folder: Path, run: RunRecord) -> Fleet:
         (folder / name).mkdir(exist_ok=True)
         stream = ocp_stream(host, run.finished, fleet.differences[name])
         write_whole(folder / name / layout.OCP, stream)
+        if page := render_matrix(host):
+            write_whole(folder / name / layout.MATRIX, page)
     _write_sheets(folder, run, fleet, run.hosts.values())
     built = {name: os.listdir(folder / name) for name in ("", *run.hosts)}
     write_whole(folder / layout.INDEX, render_overview(run, folder.name, (), built, fleet))

@@ -162,3 +162,23 @@ def test_a_sweep_reaches_the_report_as_csv_and_chart(install, tmp_path, folder):
     warm_hits = {row["slots"]: row["lease_hits"] for row in rows if row["phase"] == "warm"}
     assert (warm_hits["0"], warm_hits["8"]) == ("0", "8")
     assert any("direct.cold (bounced)" in chart.read_text() for chart in results.glob("*.svg"))
+
+
+def test_the_matrix_has_every_folder_and_gpu_and_says_which_pairs_bounced(
+    install, folder, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("STANDIN_DEVICES", "2")
+    install("hip", version="0.7", path="direct", bounce="gpu1")
+    (other := folder / "other <b>").mkdir()
+    lab = write(
+        tmp_path, "lab.yaml", "hosts: {localhost: {limits: {matrix.gds.dir1.gpu0: {max: 1}}}}"
+    )
+    words = ["--accel=hip", "--gpu=0", "--gpu=1", f"--gds-dir={folder}", f"--gds-dir={other}"]
+    run = qualify(tmp_path, SUITES_DIR / "gpu/test_matrix.py", f"--inventory={lab}", *words)
+    assert (
+        "matrix.gds.dir1.gpu0 is" in run.tests()["test_gpus_read_the_folders_through_gds"]["reason"]
+    )
+    assert f"{folder} into GPU 1 and folder {other} into GPU 1 was bounced" in run.output
+    assert f"{other} into GPU 0 was direct" in run.output
+    assert "other &lt;b&gt;" in (run.folder / "localhost/matrix.html").read_text()
+    assert os.listdir(folder) == [other.name] and os.listdir(other) == []

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from tests.inventory.fake_machine import FakeMachine, config_space
 from tutti_qual.host.machine import Machine
+from tutti_qual.matrix.document import as_document
 from tutti_qual.matrix.layout import Device, Layout
 from tutti_qual.matrix.survey import survey
+from tutti_qual.reports.model import Result
 
 LANE = 1878  # MiB/s at 16 GT/s, before packet overhead
 PAYLOAD = 0.88
@@ -131,3 +133,13 @@ class Simulation:
                 for name in uses[flow]:
                     left[name] -= fair[tightest]
         return [rates[flow] * (1 + self.dice.uniform(-self.noise, self.noise)) for flow in flows]
+
+
+def recorded(run, matrices, name="rack"):
+    """A host of the run, with a passed test for each path's matrix."""
+    begun = run.begin_host(name, [], False)
+    for path, matrix in matrices.items():
+        test = f"destructive/performance/test_matrix.py::test_{path}"
+        begun.record.matrices[test] = as_document(matrix, path)
+        begun.add(Result(test, None, "destructive", "passed"))
+    return begun.record

@@ -10,6 +10,7 @@ from urllib.request import url2pathname
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.matrix.simulation import Server, Simulation, recorded
 from tests.reports.deliveries import delivery, large_host, troubled
 from tests.reports.made_up import DRIVES, odd_hosts
 from tests.reports.runs import DRIVE, MARKUP, bandwidth, host, name_of, result
@@ -270,3 +271,18 @@ def test_the_overview_costs_linearly_from_20_to_200_hosts():
     cost(1)  # compiles the template
     for small, large in zip(cost(20), cost(200), strict=True):
         assert 3 * small < large <= 10.2 * small
+
+
+@pytest.mark.parametrize("size", [LAPTOP, PHONE])
+def test_the_matrix_of_8_gpus_and_24_drives_shows_its_cause_and_fits(page, run, tmp_path, size):
+    simulation = Simulation(Server(tmp_path / "sysfs", behind_x4=(2, 3)), socket_link=3000)
+    recorded(run, {"native": simulation.survey()}, ODD_NAME)
+    run.finish(html=False)
+    page.set_viewport_size(size)
+    page.goto((run.folder / ODD_NAME / "index.html").as_uri())
+    page.get_by_role("link", name="Drive-to-GPU matrix").click()
+    expect(page.locator("#conclusion")).to_contain_text("x4 uplink of switch 0000:30:00.0")
+    expect(page.locator(".heat .chosen")).to_have_count(24)
+    expect(page.locator(".heat .s4")).to_have_count(96)
+    expect(page.locator(".blamed .bar.full")).to_have_count(1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]

@@ -19,6 +19,7 @@ def as_document(matrix: Matrix, path: str, remarks: Sequence[str] = ()) -> dict[
         "path": path,
         "emulated": layout.emulated,
         "summary": matrix.summary,
+        "total": median(matrix.at_once()),
         "remarks": list(remarks),
         "findings": [
             {

@@ -27,17 +27,19 @@ def gpu_device(accel: Accelerator) -> Device:
     return Device("GPU", str(accel.index), f"gpu{accel.index}", printable(accel.name), functions)
 
 
+def is_emulated(accesses: Sequence[DriveAccess]) -> bool:
+    return any(each.emulated or Function(each.bdf.sysfs).is_emulated for each in accesses)
+
+
 def filled_drives(accesses: Sequence[DriveAccess], stack: ExitStack) -> dict[Device, Target]:
     """Writes a span of each, through the guard. From then on they are only read."""
     for access in accesses:
         access.disk()  # a bind reserves huge pages, so all come before any ring
     near = {x.bdf: cores_near(x.bdf.sysfs, os.sched_getaffinity(0)) for x in accesses}
+    span = _EMULATED if is_emulated(accesses) else _SPAN
     with ExitStack() as queues:
         rigs = [
-            queues.enter_context(
-                x.timed(share_of_cores(near, x.bdf), 1, _EMULATED if x.emulated else _SPAN)
-            )
-            for x in accesses
+            queues.enter_context(x.timed(share_of_cores(near, x.bdf), 1, span)) for x in accesses
         ]
         fill_together(rigs)
     targets = {}

@@ -34,7 +34,7 @@ class Reader(Resource):
     def __init__(
         self, accel: Accelerator, drive: Drive, span: Target, size: int, stack: ExitStack
     ) -> None:
-        volume = self._volume = stack.enter_context(Volume(accel, [drive]))
+        volume = self._volume = stack.enter_context(Volume(accel, [drive], stripe_unit=_UNIT))
         emulated, self.name = accel.emulated, f"{drive.name} into {accel}"
         self._queues = Queues(
             volume, 1 if emulated else min(2, volume.max_queues), threads=emulated

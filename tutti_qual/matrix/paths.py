@@ -8,7 +8,7 @@ from tutti_native.accel import Accelerator
 from tutti_qual.access.base import DriveAccess
 from tutti_qual.host.gds import GdsHost
 from tutti_qual.matrix.document import record_matrix
-from tutti_qual.matrix.ends import filled_drives, filled_folders, gpu_device
+from tutti_qual.matrix.ends import filled_drives, filled_folders, gpu_device, is_emulated
 from tutti_qual.matrix.gds import GdsRig
 from tutti_qual.matrix.layout import Layout
 from tutti_qual.matrix.native import NativeRig
@@ -26,10 +26,9 @@ def measure_drives(
 ) -> Matrix:
     """Scratch drives into host memory, or into GPUs: staged, or by native submission."""
     gpus = {gpu_device(accel): accel for accel in accels}
-    emulated = accesses[0].emulated or any(accel.emulated for accel in accels)
+    emulated = is_emulated(accesses) or any(accel.emulated for accel in accels)
     with ExitStack() as stack:
         targets = filled_drives(accesses, stack)
-        emulated |= any(each.functions[0].is_emulated for each in targets)
         layout = Layout([*targets], [*gpus], staged=not native, emulated=emulated)
         rig: Rig[Any] = LoadRig(layout, targets, gpus)
         if native:

@@ -49,7 +49,7 @@ class Rig(Resource, ABC, Generic[Mover]):
         return self._move([self._open[flow] for flow in flows])
 
     def job(self, mode: str) -> Job:
-        size, threads = (128 << 10, 2) if self.layout.emulated else (1 << 20, 8)
+        size, threads = (128 << 10, 1) if self.layout.emulated else (1 << 20, 8)
         return Job(mode, size, threads, verify=True)
 
     def _into_memory(self, drives: Sequence[Device]) -> list[float]:
