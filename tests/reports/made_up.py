@@ -178,6 +178,7 @@ class Server:
         rows += [("safe/test_links.py::test_no_link_shows_errors", "setup", "links-clean", None)]
         together = "destructive/performance/test_throughput.py::test_several_drives_at_once"
         rows += [(together, "drive", "drives-together", DRIVES[0])]
+        rows += [("destructive/test_pairs.py::test_every_pair", "drive", "matrix", DRIVES[0])]
         for drive in self.drives:
             rows += [(SWEEP.format(mode), "drive", "drive-limits", drive) for mode in MODES]
             rows += [

@@ -23,7 +23,7 @@ def test_a_test_that_a_plugin_skips_is_left_out_unlike_one_that_does_not_apply(t
     plugin = "def pytest_itemcollected(item):\n"
     plugin += "    if 'arguments_arrive' in item.name: item.add_marker(pytest.mark.skip('slow'))"
     run = qualify(tmp_path, *CHECK, env=installed(tmp_path, plugin))
-    (left_out,) = [x for x in run.host()["left_out"] if x["claims"] != ["gds-path"]]
+    (left_out,) = [x for x in run.host()["left_out"] if "gds-path" not in x["claims"]]
     assert "arguments_arrive" in left_out["id"] and left_out["claims"] == ["gpu-runs"]
     assert run.host()["counts"]["skipped"] > 1
     assert run.verdict["invocation"]["every_file"]
