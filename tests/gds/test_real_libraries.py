@@ -158,3 +158,15 @@ def test_the_installed_headers_have_the_numbers_of_their_own_release():
         expressions(HIP),
     )
     assert wrong_values(HIP, {spelt[name]: value for name, value in values.items()}) == {}
+
+
+@pytest.mark.parametrize(("release", "path"), [("1.15", "bounced"), ("1.20", "direct")])
+def test_the_load_generator_moves_verified_data_in_batches(use, release, path, tmp_path, folder):
+    use(release, path == "direct")
+    script = WITHOUT_STREAMS + "    from tutti_qual.cli import main\n    raise SystemExit(main())\n"
+    words = ["load", folder, "--accel=cuda", "--file-size=16M", "--seconds=0", "--threads=2"]
+    words += ["--size=4K", "--size=512K", "--depth=4", "--write-percent=50", "--accept-compat"]
+    ended = run([sys.executable, write(tmp_path, "load.py", script), *words, "--json"], timeout=300)
+    rows = json.loads(ended.stdout)
+    assert [row["path"] for row in rows] == [path] * 2
+    assert [row["reads"]["bytes"] + row["writes"]["bytes"] for row in rows] == [16 << 20] * 2

@@ -3,7 +3,7 @@
 from tutti_native.accel import Accelerator
 from tutti_native.gds.engines import Files
 from tutti_native.gds.hostfiles import HostFiles
-from tutti_native.gds.library import Driver
+from tutti_native.gds.library import SHADOW_BUFFER, Driver
 from tutti_native.gds.load.job import Job, JobError
 from tutti_native.gds.load.targets import Target
 
@@ -33,7 +33,8 @@ def _admit_batches(job: Job, driver: Driver) -> None:
         return
     if job.depth > driver.largest_batch:
         raise JobError(f"{driver.library} takes batches of {driver.largest_batch} at most.")
-    if job.size > (largest := driver.largest_batch_entry or job.size):
+    cuts = job.depth > 1 and driver.library.version < driver.library.flavour.cuts_batches_before
+    if job.size > (largest := driver.largest_batch_entry or (SHADOW_BUFFER if cuts else job.size)):
         raise JobError(f"in a batch, {driver.library} takes {largest >> 10} KiB at most.")
     if pool := driver.bounce_pool():
         room = pool.get(min((each for each in pool if each >= job.size), default=0), 0)

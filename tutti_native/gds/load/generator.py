@@ -32,6 +32,7 @@ KERNEL = Path(__file__).with_name("turn.cu")
 # Small transfers share a copy and a launch, up to this many bytes.
 BANK_BYTES = 512 << 10
 BANKS = 2
+_REGISTERED_SLOTS = 16
 _BLOCK_THREADS, _MOST_BLOCKS = 128, 256
 # An accelerator's and a library's lists of what they own are for one thread at a time.
 _setting_up = threading.RLock()
@@ -68,7 +69,8 @@ class Load(Resource):
         self.cpus = numa.cpus_near(near) if job.node is None else numa.cpus_of(job.node)
         # A bank is whole batches, and never holds a block twice.
         uses_gpu = self._accel and (job.verify or job.mode == "staged")
-        room = min(BANK_BYTES // job.size, lib.TL_SLOTS, self._blocks // job.threads)
+        most = _REGISTERED_SLOTS if self._driver and job.call == "batch" else lib.TL_SLOTS
+        room = min(BANK_BYTES // job.size, most, self._blocks // job.threads)
         self._slots = max(room // job.depth if uses_gpu else 1, 1) * job.depth
         self._banks = BANKS if uses_gpu else 1
         self._threads: list[_Thread] = []
@@ -130,13 +132,18 @@ class Load(Resource):
         loop.device = ffi.cast("char *", buffer.address)
         if self.job.write_percent and not self.job.verify:
             buffer.write(fresh_data(buffer.size))  # a drive may take zeros faster
-        if self._driver and self.job.registered:
-            if not self._driver.can_register(buffer):
+        if not self._driver or not self.job.registered:
+            return
+        # In a batch, cuFile reaches only so far from a registered base.
+        used = self._banks * self._slots * self.job.size
+        step = self.job.size if self.job.call == "batch" else used
+        for part in (buffer.part(at, step) for at in range(0, used, step)):
+            if not self._driver.can_register(part):
                 raise JobError(
-                    f"{self._driver.library} cannot register a thread's {buffer.size} bytes. "
+                    f"{self._driver.library} cannot register {step} bytes at once. "
                     "Ask for a smaller size or depth, or for unregistered buffers."
                 )
-            self._stack.enter_context(self._driver.register_buffer(buffer))
+            self._stack.enter_context(self._driver.register_buffer(part))
 
     def _report_to_host(self, accel: Accelerator) -> None:
         """Shape the kernel's launches, and give it a place for what it finds."""

@@ -174,8 +174,13 @@ static void move_as_batch(struct tl_lane *lane, struct tl_transfer *all, unsigne
     struct gds_event events[TL_SLOTS];
     for (unsigned i = 0; i < count; i++)
         lane->requests[i] = (struct gds_request){
-            BATCH_MODE,  lane->base,  all[i].offset, all[i].skip,
-            all[i].size, all[i].file, all[i].writes, i + 1,
+            .mode = BATCH_MODE,
+            .base = lane->base + all[i].skip, /* each slot is registered by itself */
+            .file_offset = all[i].offset,
+            .size = all[i].size,
+            .file = all[i].file,
+            .opcode = all[i].writes,
+            .cookie = i + 1,
         };
     uint64_t since = now();
     if (!library_did(lane, "BatchIOSubmit", lane->submit(lane->batch, count, lane->requests, 0)))
