@@ -1,4 +1,5 @@
 // The device half of the fence test: publishes numbered commands, with no completions.
+// Its doorbells are plain stores to host memory, so that nothing but the fence can order them.
 #include "ring.cuh"
 
 // Thread 0 waits until the watcher has checked `needed` commands. Returns false if it gave up.
@@ -7,7 +8,7 @@ TUTTI_DEVICE TUTTI_FORCEINLINE bool await_watcher(const io_publish &job, const u
     // A read across the bus pushes earlier writes ahead of it, and would hide a weak fence. So
     // the watcher is asked only when the ring would otherwise overflow.
     for (Patience patience(job.timeout_ticks); checked < needed;) {
-        checked = tutti::poll(progress);
+        checked = tutti::load(progress);
         if (checked < needed && !patience.wait()) {
             tutti::store(at<uint32_t>(job.gave_up), TUTTI_BLOCK_IDX_X + 1);
             return false;
@@ -34,7 +35,7 @@ extern "C" TUTTI_GLOBAL void publish_only(io_publish job) {
             uint32_t needed = end > job.depth ? end - job.depth : 0;
             if (job.fence == IO_DOORBELL_FIRST) {
                 // The control that any working watcher must catch, whatever the hardware.
-                tutti::write_register(doorbell, end);
+                tutti::store(doorbell, end);
                 needed = end;
             }
             go_on = await_watcher(job, progress, needed, checked);
@@ -51,6 +52,6 @@ extern "C" TUTTI_GLOBAL void publish_only(io_publish job) {
             TUTTI_THREADFENCE;
         }
         TUTTI_SYNC_THREADS;
-        if (thread == 0) tutti::write_register(doorbell, end);
+        if (thread == 0) tutti::store(doorbell, end);
     }
 }
