@@ -100,7 +100,7 @@ def run_contests(accel: Accelerator, driver: Driver, options: argparse.Namespace
             with Load(job, file, accel, driver, proofs) as load:
                 peers = []
                 if gdsio and job.depth == 1:
-                    theirs = partial(gdsio.read, job, max(round(seconds), 1))
+                    theirs = partial(gdsio.read, job, seconds)
                     peers.append(Peer("gdsio", theirs, 1, 2 if job.verify else 1.2, not job.verify))
                 if job.mode == "staged" and not job.verify:
                     peers.append(Peer("pread", partial(pread, in_c, load, accel, seconds), 0.9, 1))
@@ -136,7 +136,7 @@ def _options(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--gpu", type=int, default=0, help="its device")
     add("--mib", type=positive, help="the file's size; default: 1024, or 256 for the sweep")
     add("--rounds", type=positive, default=9, help="default: 9")
-    add("--seconds", type=float, default=1, help="of each run; gdsio's are whole; default: 1")
+    add("--seconds", type=float, default=1, help="of each run, roughly; default: 1")
     add("--gdsio", metavar="FILE", help="NVIDIA's load generator; default: the one on PATH")
     add("--modes", choices=MODES, nargs="+", default=MODES, help="default: all")
     add("--verify", choices=MODES, nargs="*", default=MODES[:2], help="those also run verified")

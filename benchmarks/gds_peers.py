@@ -20,7 +20,9 @@ from tutti_native.nvme.metrics import MIB
 from tutti_native.process import kill_group, run, text_of
 
 _TRANSFER_TYPES = {"direct": 0, "cpu": 1, "staged": 2}
-_SUMMARY = re.compile(r"DataSetSize: (\d+)/\d+\(KiB\).* Throughput: ([\d.]+) GiB/sec")
+_SUMMARY = re.compile(
+    r"DataSetSize: (\d+)/\d+\(KiB\).* Throughput: ([\d.]+) GiB/sec.* ([\d.]+) secs"
+)
 _PATIENCE = 600
 
 
@@ -65,12 +67,16 @@ class Gdsio:
             if accel.bdf and (node := int((accel.bdf.sysfs / "numa_node").read_text())) >= 0:
                 self._place += ["-n", str(node)]
 
-    def read(self, job: Job, seconds: int) -> Figure:
+    def read(self, job: Job, seconds: float) -> Figure:
         """Its start-up is left out: the rate is the better of its own and what the kernel saw."""
         path = self._verifiable(job) if job.verify else self._file.path
-        text, moments = self._run(job, path, "-I", "0", "-T", str(seconds))
-        if not (summary := _SUMMARY.search(text)) or not float(summary[2]):
-            raise SetupError(f"gdsio gave no throughput for {job}:\n{text}")
+        # It stops when the clock's second changes, so `-T 1` can be over at once.
+        for whole in (int(seconds) + 1, int(seconds) + 2):
+            text, moments = self._run(job, path, "-I", "0", "-T", str(whole))
+            if not (summary := _SUMMARY.search(text)) or not float(summary[2]):
+                raise SetupError(f"gdsio gave no throughput for {job}:\n{text}")
+            if float(summary[3]) >= seconds / 2:
+                break
         steady = steady_part(moments, int(summary[1]) << 10)
         return Figure(max(float(summary[2]) * 1024, steady.mib_s), steady.cpu_per_gib)
 
