@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
+from tutti_qual.reports.answer import UNFINISHED
 from tutti_qual.reports.facts import facts_of
 from tutti_qual.reports.model import HostRecord, Measurement, Result, RunRecord, count
 from tutti_qual.reports.text import headline
@@ -26,13 +27,15 @@ _COLUMNS = (
 def junit_xml(run: RunRecord) -> str:
     """One suite per host. Every case names its host and drive, as viewers merge equal names."""
     root = ElementTree.Element("testsuites", name="tutti-qual")
-    root.extend(_suite(host) for host in run.hosts.values())
+    root.extend(_suite(host, run.finished) for host in run.hosts.values())
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _suite(host: HostRecord) -> ElementTree.Element:
+def _suite(host: HostRecord, finished: bool) -> ElementTree.Element:
     results = host.results_with_cause()
+    if not finished and host.verdict == "pass":
+        results.append(Result("run::completed", None, "", "not_run", UNFINISHED))
     counts = count(results)
     suite = ElementTree.Element(
         "testsuite",
@@ -45,7 +48,7 @@ def _suite(host: HostRecord) -> ElementTree.Element:
         time=f"{sum(result.duration for result in results):.3f}",
     )
     properties = ElementTree.SubElement(suite, "properties")
-    for key, value in facts_of(host).items():
+    for key, value in facts_of(host, finished).items():
         ElementTree.SubElement(properties, "property", name=key, value=value)
     suite.extend(_case(host.name, result) for result in results)
     return suite

@@ -3,8 +3,8 @@
 import json
 
 from tutti_qual.inventory.model import waivers_in
+from tutti_qual.reports.answer import answer_for
 from tutti_qual.reports.archive import links
-from tutti_qual.reports.levels import standings
 from tutti_qual.reports.model import HostRecord
 from tutti_qual.reports.text import printable
 from tutti_qual.reports.waivers import described
@@ -13,16 +13,17 @@ EMULATED_MEANING = "qualifies software, never a device"
 _LEADING_FACTS = 3
 
 
-def facts_of(host: HostRecord) -> dict[str, str]:
+def facts_of(host: HostRecord, finished: bool = True) -> dict[str, str]:
     """Allure shows only the first few until it is asked for more."""
-    head = {"host": host.name, "verdict": host.verdict}
+    answer = answer_for(host, finished)
+    head = {"host": host.name, "verdict": answer.verdict}
     if host.cause:
         head["cause"] = host.cause
     if emulated := sum(result.emulated for result in host.results.values()):
         head["emulated"] = f"{emulated} of {len(host.results)} results: {EMULATED_MEANING}"
     own = {f"subject {name}": verdict for name, verdict in host.subjects.items()}
-    for name, level in standings(host).items():
-        own[f"level {name}"] = str(level) + f". Run: {level.command}" * (not level.met)
+    for name, level in answer.levels.items():
+        own[f"level {name}"] = str(level) + f". Run: {level.command}" * bool(level.command)
     own |= {label: f"{file}, beside this page" for file, label in links(host).items()}
     own |= provenance_of(host)
     notes = {f"note {number}": note for number, note in enumerate(host.notes, 1)}

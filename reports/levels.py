@@ -86,7 +86,8 @@ def standing(host: "HostRecord", name: str) -> Standing:
 
 def claim_gap(host: "HostRecord", claim: Claim) -> str:
     """What the host's results lack for one claim, or nothing."""
-    return _gap(host, claim, [*host.results.values()])
+    gap = _gap(host, claim, [*host.results.values()])
+    return gap or "".join(matrix.gaps(host) if claim.name == "matrix" else ())
 
 
 def _unfit(host: "HostRecord", level: Level) -> Iterator[str]:

@@ -36,7 +36,7 @@ def publish(folder: Path, run: RunRecord, *, html: bool) -> None:
     due = [host for host in run.hosts.values() if not (folder / host.name / layout.REPORT).exists()]
     slow = {(each.host, each.measurement) for each in twins.standings(run) if each.slow}
     for host in due:
-        _complete_results(folder, host, slow)
+        _complete_results(folder, host, slow, run.finished)
     if html and due:
         try:
             _generate_reports(folder, due, run.finished)
@@ -71,7 +71,9 @@ def _write_sheets(folder: Path, run: RunRecord, fleet: Fleet, hosts: Iterable[Ho
         write_whole(folder / host.name / layout.INDEX, render_sheet(row, folder.name, files))
 
 
-def _complete_results(folder: Path, host: HostRecord, slow: set[tuple[str, Measurement]]) -> None:
+def _complete_results(
+    folder: Path, host: HostRecord, slow: set[tuple[str, Measurement]], finished: bool
+) -> None:
     allure = AllureResults(folder / host.name / layout.ALLURE_RESULTS, host.name)
     for result in host.results_with_cause():
         if not allure.agrees_with(result):
@@ -91,7 +93,7 @@ def _complete_results(folder: Path, host: HostRecord, slow: set[tuple[str, Measu
             allure.attach(key, f"chart ({unit})", chart, "image/svg+xml", "svg")
         table = measurements_csv((host.name, bar.measurement) for bar in bars)
         allure.attach(key, "measurements", table, "text/csv", "csv")
-    allure.describe(host, facts_of(host))
+    allure.describe(host, facts_of(host, finished))
     carry_history(folder, host)
 
 

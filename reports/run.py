@@ -86,12 +86,14 @@ class Run:
             lock = on_error.enter_context(lock_folder(folder))
             reopened = (folder / layout.VERDICT).exists()
             run = cls(folder, read_verdict(folder) if reopened else RunRecord(time.time()), lock)
+            # An Allure report that was built after a kill says so, and this run may make that good.
+            stale = (*layout.HOST_SUMMARIES, *[layout.REPORT] * (not run.record.finished))
             run.record.finished = False
             run.save()
             # If this run is killed, the last one's summaries must not speak for it.
             for name in (layout.INDEX, layout.JUNIT, layout.MEASUREMENTS):
                 (folder / name).unlink(missing_ok=True)
-            for host, name in itertools.product(run.record.hosts, layout.HOST_SUMMARIES):
+            for host, name in itertools.product(run.record.hosts, stale):
                 (folder / host / name).unlink(missing_ok=True)
             on_error.pop_all()
         return run

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tutti_qual.inventory.model import waivers_in
+from tutti_qual.reports import matrix
 from tutti_qual.reports.claims import Claim, claims, levels
 from tutti_qual.reports.levels import SCOPES, claim_gap
 from tutti_qual.reports.model import RAN, HostRecord, Measurement, Result, count, names_of
@@ -49,6 +50,7 @@ def render_sheet(row: Row, run_name: str, files: Container[str]) -> str:
         "untested": _untested(row, evidence),
         "devices": _by_model(devices_of(host)),
         "tested": _tested(host.results.values()),
+        "matrix": matrix.conclusion(host),
         "waivers": [*_waivers(host)],
         "ended": max((result.ended for result in host.results.values()), default=0),
     }

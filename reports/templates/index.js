@@ -1,7 +1,7 @@
 const byId = (id) => document.getElementById(id);
 const verdicts = ["pass", "fail", "incomplete"];
 const hosts = [...document.querySelectorAll("#hosts > tbody > tr")];
-let most = 50;
+let most = hosts.filter((row) => !row.hidden).length;
 
 function matches(element, query) {
   const { verdict, words = "" } = element.dataset;

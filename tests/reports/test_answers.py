@@ -13,6 +13,7 @@ from tutti_native.errors import DATA_CORRUPTION, HOST_SETUP
 from tutti_qual.cli import main
 from tutti_qual.inventory.model import Waiver
 from tutti_qual.reports.causes import merged
+from tutti_qual.reports.exports import junit_xml
 from tutti_qual.reports.model import HostRecord, Result
 from tutti_qual.reports.overview import render_overview
 from tutti_qual.reports.rows import row_of
@@ -92,6 +93,12 @@ def test_an_emulated_narrowed_or_killed_run_qualifies_no_host(fleet, spoil, of_a
     assert of_all in overview(fleet) and "check, accept" not in overview(fleet)
     page = sheet(fleet)
     assert f"gpu-n01: {of_one}" in page and "nothing to sign for" in page and "met for" not in page
+
+
+def test_a_killed_run_is_not_green_in_junit_and_its_facts_name_no_level(fleet):
+    assert "met for" in junit_xml(fleet) and "<error" not in junit_xml(fleet)
+    kill(fleet)
+    assert "met for" not in junit_xml(fleet) and junit_xml(fleet).count("<error") == 3
 
 
 def test_an_emulated_host_is_not_counted_among_real_ones(fleet):

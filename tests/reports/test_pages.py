@@ -15,6 +15,7 @@ from tests.reports.deliveries import delivery, large_host, troubled
 from tests.reports.made_up import DRIVES, odd_hosts
 from tests.reports.runs import DRIVE, MARKUP, bandwidth, host, name_of, result
 from tutti_qual.cli import main
+from tutti_qual.reports import matrix
 from tutti_qual.reports.differences import study
 from tutti_qual.reports.layout import archive_name
 from tutti_qual.reports.model import HostRecord, Measurement, RunRecord
@@ -214,7 +215,9 @@ def sheets_of(page, record):
     return len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="Letter")))
 
 
-def test_a_host_with_8_gpus_and_24_drives_prints_on_two_sheets_whatever_went_wrong(page):
+def test_a_host_with_8_gpus_and_24_drives_prints_on_two_sheets_whatever_went_wrong(
+    page, monkeypatch
+):
     assert sheets_of(page, delivery(1).hosts["gpu-n01"]) == 1
     record = large_host()
     assert sheets_of(page, record) <= 2
@@ -223,6 +226,7 @@ def test_a_host_with_8_gpus_and_24_drives_prints_on_two_sheets_whatever_went_wro
     serials = [x for key, x in record.environment.items() if key.endswith(("serial", "uuid"))]
     assert len(serials) == 33 and all(serial in printed for serial in serials)
     assert "Signed for check and accept only" in printed and "Environment" not in printed
+    monkeypatch.setattr(matrix, "conclusion", lambda host: host.notes)
     assert sheets_of(page, troubled(record)) <= 2
     assert "more, not printed" in page.locator("body").inner_text()
 
@@ -280,6 +284,7 @@ def test_the_matrix_of_8_gpus_and_24_drives_shows_its_cause_and_fits(page, run, 
     run.finish(html=False)
     page.set_viewport_size(size)
     page.goto((run.folder / ODD_NAME / "index.html").as_uri())
+    expect(page.locator("#matrix")).to_contain_text("x4 uplink of switch 0000:30:00.0")
     page.get_by_role("link", name="Drive-to-GPU matrix").click()
     expect(page.locator("#conclusion")).to_contain_text("x4 uplink of switch 0000:30:00.0")
     expect(page.locator(".heat .chosen")).to_have_count(24)
