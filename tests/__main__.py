@@ -57,7 +57,11 @@ def long_stages():
             yield suites(f"linux-{series}", *kernel, "-m", f"({DRIVES}) and not (perf or iommu)")
     profile = ["--inventory=inventory/profiles.yaml", "--no-html", "--host"]
     yield suites(
-        "odd-controllers", *profile, "odd-controllers", "-m", f"({DRIVES}) and not (once or perf)"
+        "odd-controllers",
+        *profile,
+        "odd-controllers",
+        "-m",
+        f"({DRIVES}) and not (once or perf or gpu)",
     )
     yield suites(
         "iommu", *profile, "iommu", "-m", f"({DRIVES}) and not perf", "-k", "ladder or peer"

@@ -107,8 +107,6 @@ def climb(contact: "FirstContact", findings: Findings, seconds: float = RUNG_SEC
 
     try:
         if error := take(contact.prepare):
-            if not isinstance(error, StuckError):
-                take(contact.close)
             raise error
         for number, rung in enumerate(RUNGS, 1):
             with allure.step(f"{number}. {rung.title}"):
@@ -118,6 +116,11 @@ def climb(contact: "FirstContact", findings: Findings, seconds: float = RUNG_SEC
                     _stop(contact, take, error, lines + name_suspects(rung.suspects, findings))
         if error := take(contact.close):
             raise error
+    except (RungError, StuckError):
+        raise
+    except BaseException:  # after an interrupt too, the thread must let go of the drive first
+        take(contact.close)
+        raise
     finally:
         thread.shutdown(wait=False)
 
@@ -130,7 +133,7 @@ def _stop(contact: "FirstContact", take, error: Exception, lines: list[str]) -> 
         lines.append(f"The GPU may need a reset before the next run: {trouble}")
     else:
         lines.append("The GPU still runs kernels.")
-    failure = RungError("\n".join(lines))
+    failure = (StuckError if isinstance(trouble, StuckError) else RungError)("\n".join(lines))
     failure.category = getattr(error, "category", "") or HOST_SETUP
     raise failure from error
 

@@ -8,6 +8,7 @@ import pytest
 from tutti_native.direct import DirectFile
 from tutti_native.errors import HOST_SETUP
 from tutti_qual.access.spans import scratch_span
+from tutti_qual.access.stock import StockAccess
 from tutti_qual.host import p2pdma
 from tutti_qual.host.fabric import Fabric, Function
 from tutti_qual.host.machine import Machine
@@ -29,9 +30,11 @@ def lacks_a_memory_buffer(site):
 
 
 @pytest.mark.needs("a_memory_buffer")
+@pytest.mark.subject("setup")
 @pytest.mark.category(HOST_SETUP)
-def test_p2pdma_agrees_with_the_topology_and_the_acs_finding(accesses, site, record):
-    disks = {function_at(x.bdf): x.disk() for x in accesses(len(site.host.targets), at_least=2)}
+def test_p2pdma_agrees_with_the_topology_and_the_acs_finding(drives, site, record):
+    scratch = drives(len(site.host.targets), at_least=2)
+    disks = {function_at(each.bdf): StockAccess(each.bdf, each).disk() for each in scratch}
     fabric, allowed = Fabric.scan(Machine()), {}
     for pair in itertools.permutations(disks, 2):
         (drive, lender), info = pair, disks[pair[0]]

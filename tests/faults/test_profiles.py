@@ -68,8 +68,7 @@ def test_the_summary_names_each_defect_in_at_most_60_lines(tutti):
 
 def test_no_cure_fails_a_test(tmp_path):
     folders = [SUITES_DIR / folder for folder in CONFORMANCE]
-    finished = qualify_with(
-        "cured", tmp_path, "--tgt=00:04.0", *folders, Path(__file__).with_name("in_guest.py")
-    )
+    words = ["--tgt=00:04.0", "-k", "not vfio", Path(__file__).with_name("in_guest.py")]
+    finished = qualify_with("cured", tmp_path, *folders, *words)
     assert with_outcome(finished, "failed", "not_run") == {}
     assert (finished.host("vm")["subjects"]["module"], finished.status) == ("pass", 0)

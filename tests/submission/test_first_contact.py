@@ -1,5 +1,6 @@
 """How a failed rung is told. tests/faults has a fault for each rung, in the VM."""
 
+import signal
 import threading
 
 import pytest
@@ -68,6 +69,17 @@ def test_a_failure_before_the_two_meet_blames_no_rung():
     with pytest.raises(QualError, match=r"^the drive lost a write$"):
         climb(contact, FINDINGS)
     assert contact.calls == ["prepare", "close"]
+
+
+def test_an_interrupt_waits_for_the_step_and_gives_everything_back():
+    contact = Contact(pin=lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            climb(contact, FINDINGS)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert contact.calls == ["prepare", "pin", "close"]
 
 
 @pytest.mark.slow
