@@ -288,6 +288,6 @@ def test_the_matrix_of_8_gpus_and_24_drives_shows_its_cause_and_fits(page, run, 
     page.get_by_role("link", name="Drive-to-GPU matrix").click()
     expect(page.locator("#conclusion")).to_contain_text("x4 uplink of switch 0000:30:00.0")
     expect(page.locator(".heat .chosen")).to_have_count(24)
-    expect(page.locator(".heat .s4")).to_have_count(96)
+    expect(page.locator(".heat .s4[title*='.gpu']")).to_have_count(96)
     expect(page.locator(".blamed", has_text="0000:30:00.0")).to_contain_text("of 7,512")
     assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
