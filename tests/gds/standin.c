@@ -210,7 +210,7 @@ static ssize_t transfer(const char *call, int writes, int *handle, char *base, s
 	ssize_t moved;
 
 	if (getenv("GDS_RESULT")) {
-		errno = fault("own-errno") ? 5022 : EIO;
+		errno = fault("own-errno") ? 5022 : fault("no-errno") ? 0 : EIO;
 		return atol(getenv("GDS_RESULT"));
 	}
 	if (slot >= 0 && skip + size > buffers[slot].size)

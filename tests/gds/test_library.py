@@ -135,9 +135,13 @@ def test_the_look_alikes_read_on_a_stream(opened, profile):
     rig.to.check(rig.data)
 
 
-def test_a_code_that_cufile_leaves_in_errno_is_decoded(opened):
-    rig = opened("cuda", result=-1, fault="own-errno")
-    with pytest.raises(GdsError, match="library code 5022"):
+@pytest.mark.parametrize(
+    ("profile", "version", "fault", "words"),
+    [("cuda", 1.15, "own-errno", "library code 5022"), ("hip", 0.2, "no-errno", "GPU error 1")],
+)
+def test_minus_one_does_not_always_come_with_an_errno(opened, profile, version, fault, words):
+    rig = opened(profile, version=version, result=-1, fault=fault)
+    with pytest.raises(GdsError, match=words):
         rig.file.read(rig.to.buffer, 0)
 
 

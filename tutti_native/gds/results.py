@@ -94,13 +94,16 @@ def result_error(
     flavour: Flavour, version: Version, what: str, result: int, number: int | None
 ) -> GdsError:
     """The meaning of a negative count. `number` is errno; a queued transfer has none."""
-    if number is not None and result == -1 and flavour.sets_errno:
+    may_be_runtimes = number is not None and version < flavour.runtime_codes_before
+    # With errno left alone, -1 may be the runtime's first error.
+    is_errno = result == -1 and flavour.sets_errno and (number or not may_be_runtimes)
+    if number is not None and is_errno:
         # cuFile may leave a code of its own in errno.
         is_own = number >= FIRST_CODE
         return code_error(flavour, what, number) if is_own else errno_error(what, number)
     if -result >= FIRST_CODE or not flavour.last_code:
         return code_error(flavour, what, -result)
-    if number is not None and version < flavour.runtime_codes_before:
+    if may_be_runtimes:
         return GdsError(what, Cause.GPU, -result, "an error of the GPU's runtime")
     guess = f"; as an errno, {errno.errorcode[-result]}" if -result in errno.errorcode else ""
     return GdsError(what, Cause.UNDOCUMENTED, result, f"no count and no library code{guess}")
