@@ -10,7 +10,7 @@ from tutti_native.errors import SetupError
 from tutti_native.gds.kinds import Kind, Verdict
 from tutti_native.gds.library import GdsLibrary
 from tutti_native.gds.load.result import Result, measurements, path_of
-from tutti_native.gds.proof import RANKS, Proof, summary
+from tutti_native.gds.proof import Proof, summary
 from tutti_native.gds.sweep import Row, as_csv
 from tutti_qual.host.gds import GdsHost
 from tutti_qual.host.kernel_log import KernelLog
@@ -50,9 +50,7 @@ def report_proofs(record: Recorder, host: GdsHost, gpu: int) -> dict[Path, Mappi
     with attaching_kernel_log():
         found = {folder: host.proofs(gpu, folder) for folder in host.folders}
     # The level's line reads this fact, so it is that of the worst folder.
-    worst = min(
-        found, key=lambda folder: min(RANKS.index(x.verdict) for x in found[folder].values())
-    )
+    worst = min(found, key=lambda folder: min(x.rank for x in found[folder].values()))
     record.describe(f"gpu {gpu} gds path", summary(found[worst]))
     for folder, proofs in found.items():
         if where := f" in {folder}" * (len(found) > 1):

@@ -120,6 +120,12 @@ def test_it_is_a_problem_only_if_a_run_would_fail(host, tmp_path):
     assert host.troubles(gds_dir=tmp_path / "absent")["folder"] == "problem"
 
 
+def test_each_folder_of_a_list_is_examined(host, tmp_path):
+    found = host.troubles(more_gds_dirs=(tmp_path, tmp_path / "absent"))
+    assert found[f"filesystem of {tmp_path}"] == found[f"folder {tmp_path}/absent"] == "problem"
+    assert "filesystem" not in found
+
+
 def test_the_command_takes_a_folder(tmp_path, capsys):
     assert main(["doctor", f"--gds-dir={tmp_path}/absent"]) == 1
     assert "absent is no folder" in capsys.readouterr().out

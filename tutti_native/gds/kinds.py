@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
+# Above any size under which a library prefers the POSIX path, and within muFile's limit.
+PROBE_MIB = 8
 # The ways to call a library, with the feature that each needs.
 CALL_FEATURES = {"plain": "", "batch": "batches", "stream": "streams"}
 
@@ -22,6 +24,11 @@ class Kind(NamedTuple):
     @property
     def verb(self) -> str:
         return "write" if self.writes else "read"
+
+    @property
+    def mib(self) -> int:
+        """What a probe moves. A batch is smaller, since cuFile may pin 16 MiB for each entry."""
+        return 1 if self.call == "batch" else PROBE_MIB
 
     def __str__(self) -> str:
         return f"{'' if self.registered else 'unregistered '}{self.call} {self.verb}"

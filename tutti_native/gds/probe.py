@@ -140,7 +140,7 @@ def _move(kind: Kind, accel: Accelerator, driver: Driver, file: File, to: Buffer
 
 def _transfer(case: Case, skew: int, accel: Accelerator, driver: Driver, seen: Observation) -> None:
     path, kind = Path(case[0]), case[1]
-    size = path.stat().st_size - skew
+    size = (kind.mib << 20 if kind.call == "batch" else path.stat().st_size) - skew
     landing, data = Landing(accel, size, skew), fresh_data(size * kind.writes)
     with landing.whole, Scratch(path.parent) as scratch, ExitStack() as stack:
         if kind.writes:
@@ -156,7 +156,7 @@ def _transfer(case: Case, skew: int, accel: Accelerator, driver: Driver, seen: O
             _move(kind, accel, driver, file, landing.buffer, skew)
         # Only now: pages in the cache can change the path that a read takes.
         with path.open("rb") as witness:
-            stored = witness.read()[skew:]
+            stored = witness.read(None if kind.writes else skew + size)[skew:]
             os.posix_fadvise(witness.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         if kind.writes:
             require_same(stored, data, "the written file")

@@ -10,17 +10,15 @@ from tutti_native.accel.detect import PROBE_SECONDS
 from tutti_native.gds import log, settings
 from tutti_native.gds.files import Scratch
 from tutti_native.gds.flavours import CUFILE, FLAVOURS, HIPFILE, Flavour
-from tutti_native.gds.kinds import Kind
+from tutti_native.gds.kinds import PROBE_MIB, Kind
 from tutti_native.gds.kinds import Verdict as Verdict
 from tutti_native.gds.preconditions import Precondition, Survey
 from tutti_native.gds.probe import Case, Observation, Subject, observe_each
 from tutti_native.gds.verify import fresh_data
 
-# Above any size under which a library prefers the POSIX path, and within muFile's limit.
-_MIB = 8
 _SECONDS_A_CASE = 1
 AS_SET, FORCED, STRICT = "as configured", "compatibility forced", "compatibility forbidden"
-RANKS = (Verdict.BOUNCED, Verdict.UNPROVEN, Verdict.DIRECT)  # worst first
+_WORST_FIRST = (Verdict.BOUNCED, Verdict.UNPROVEN, Verdict.DIRECT)
 Judgement = tuple[Verdict, str]
 
 
@@ -40,6 +38,11 @@ class Proof:
         """Or the write, if it is the proof of one."""
         return not self.runs[AS_SET].error
 
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """The worst is the least: a transfer that failed, and then one that bounced."""
+        return self.read_works, _WORST_FIRST.index(self.verdict)
+
     def __str__(self) -> str:
         text = f"{self.verdict.value}: {self.evidence}."
         for heading, met in (("Missing", False), ("Unconfirmed", None)):
@@ -51,13 +54,13 @@ class Proof:
 
 
 def summary(proofs: Mapping[Kind, Proof]) -> str:
-    """The worst verdict, with the kinds that have it, unless all agree."""
+    """The worst proof, and the kinds that have each verdict unless all agree."""
     by_verdict = {
         verdict: kinds
-        for verdict in RANKS
+        for verdict in _WORST_FIRST
         if (kinds := [kind for kind, proof in proofs.items() if proof.verdict is verdict])
     }
-    text = str(proofs[next(iter(by_verdict.values()))[0]])
+    text = str(min(proofs.values(), key=lambda proof: proof.rank))
     if len(by_verdict) == 1:
         return text + f" This holds for {len(proofs)} kinds of transfer." * (len(proofs) > 1)
     lists = (
@@ -89,8 +92,8 @@ def prove_in(
     """The folders share their processes, since starting a GPU's driver takes seconds."""
     flavour = FLAVOURS[subject.library or subject.profile]
     with ExitStack() as stack:
-        scratches = {x: stack.enter_context(Scratch(x, 2 * _MIB << 20)) for x in folders}
-        paths = {str(its.file(fresh_data(_MIB << 20))): x for x, its in scratches.items()}
+        scratches = {x: stack.enter_context(Scratch(x, 2 * PROBE_MIB << 20)) for x in folders}
+        paths = {str(its.file(fresh_data(PROBE_MIB << 20))): x for x, its in scratches.items()}
         cases = tuple((path, kind) for kind in kinds for path in paths)
         runs = _observe_each_way(flavour, replace(subject, cases=cases))
     surveys = {folder: Survey(flavour.profile).all(folder) for folder in folders}
@@ -134,7 +137,7 @@ def judge(flavour: Flavour, runs: Mapping[str, Observation], kind: Kind | None =
         return _by_counters(seen, runs[FORCED], runs[STRICT])
     why = seen.blind or f"{seen.library} counted no {kind.call} call for that GPU"
     if flavour is CUFILE:
-        verdict, text = _by_log(seen, runs[FORCED], runs[STRICT])
+        verdict, text = _by_log(seen, runs[FORCED], runs[STRICT], kind)
         return verdict, f"{why}, and {text}"
     if flavour is HIPFILE and seen.counts is None:
         return _by_refusal(runs[FORCED], runs[STRICT], kind)
@@ -159,7 +162,7 @@ def _by_counters(seen: Observation, forced: Observation, strict: Observation) ->
     return Verdict.DIRECT, f"{text}; with {FORCED}, {control}"
 
 
-def _by_log(seen: Observation, forced: Observation, strict: Observation) -> Judgement:
+def _by_log(seen: Observation, forced: Observation, strict: Observation, kind: Kind) -> Judgement:
     """cuFile has settings that bounce even where that is forbidden, so success is not enough."""
     refusal = f"with {STRICT}, {strict.error}"
     if seen.logged_bounce:
@@ -176,8 +179,8 @@ def _by_log(seen: Observation, forced: Observation, strict: Observation) -> Judg
     text, mib = f"it works with {STRICT}, and logs a bounce only with {FORCED}", seen.nvidia_fs_mib
     if mib is None:
         return Verdict.DIRECT, text
-    verdict = Verdict.DIRECT if mib >= _MIB - 1 else Verdict.UNPROVEN  # it counts whole MiB
-    return verdict, f"{text}; nvidia-fs counted {mib} of its {_MIB} MiB"
+    verdict = Verdict.DIRECT if mib >= kind.mib else Verdict.UNPROVEN
+    return verdict, f"{text}; nvidia-fs counted {mib} of its {kind.mib} MiB"
 
 
 def _by_refusal(forced: Observation, strict: Observation, kind: Kind) -> Judgement:
