@@ -117,7 +117,7 @@ def run_sweep(accel: Accelerator, driver: Driver, options: argparse.Namespace) -
     with options.csv.open("w") as file:
         rows = sweep(accel, driver, options.gds_dir, **given)
         verdict = witness.taken().verdict.value
-        file.write(as_csv(rows, verdict, driver.library.emulated))
+        file.write(as_csv(rows, verdict, driver.library.emulated or accel.emulated))
     print(f"The library's path is {verdict}. Saved {len(rows)} rows in {options.csv}")
     return True
 
@@ -156,9 +156,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with Accelerator(options.accel, options.gpu) as accel:
             library = GdsLibrary(FLAVOURS[options.accel])
-            print(
-                f"{accel.name}, {library}{' (emulated)' * library.emulated}, in {options.gds_dir}"
-            )
+            emulated = " (emulated)" * (library.emulated or accel.emulated)
+            print(f"{accel.name}, {library}{emulated}, in {options.gds_dir}")
             with open_counting(library) as driver:
                 return int(not (run_sweep if options.csv else run_contests)(accel, driver, options))
     except (QualError, OSError) as error:
