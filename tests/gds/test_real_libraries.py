@@ -71,7 +71,7 @@ def test_the_suite_passes_and_every_path_is_direct(use, release, tmp_path, folde
     [
         ("1.14", "has no counters, and its log shows the POSIX path; with compatibility forbidden"),
         ("1.15", "counted p2p 0, nvfs 0, posix 1,"),
-        ("1.20", "counted p2p 0, nvfs 0, posix 4,"),
+        ("1.20", "counted p2p 0, nvfs 0, posix 1,"),
     ],
 )
 def test_without_nvidia_fs_every_path_is_bounced(use, folder, release, evidence):

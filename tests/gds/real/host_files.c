@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <fnmatch.h>
 #include <linux/fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,4 +65,22 @@ int open(const char *path, int flags, int mode)
 	if (getenv("STANDIN_NVIDIA_FS") && !fnmatch("/dev/nvidia-fs*", path, 0))
 		path = "/dev/zero";
 	return fd < 0 ? syscall(SYS_openat, AT_FDCWD, path, flags, mode) : fd;
+}
+
+/* The structure begins with the filesystem's type. */
+static int as_ext4(long error, long *type)
+{
+	if (!error && getenv("STANDIN_NVIDIA_FS"))
+		*type = EXT4_SUPER_MAGIC;
+	return error;
+}
+
+int statfs(const char *path, long *found)
+{
+	return as_ext4(syscall(SYS_statfs, path, found), found);
+}
+
+int fstatfs(int fd, long *found)
+{
+	return as_ext4(syscall(SYS_fstatfs, fd, found), found);
 }

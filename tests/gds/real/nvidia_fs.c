@@ -4,6 +4,7 @@
  */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <linux/fs.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -61,6 +62,10 @@ int ioctl(int fd, unsigned long number, char *request)
 	struct mapping *mapping;
 
 	switch (number) {
+	case FS_IOC_GETFLAGS: /* as on ext4, whatever holds the test's folder */
+	case FS_IOC_GETVERSION:
+		AT(int, request, 0) = FS_EXTENT_FL;
+		return 0;
 	case REQUEST(REMOVE):
 		return 0;
 	case REQUEST(MAP):
