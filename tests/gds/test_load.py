@@ -193,6 +193,16 @@ def test_a_lost_copy_is_caught(make, percent):
         load.run()
 
 
+def releases_nothing(load, own, monkeypatch):
+    calls = []
+    with monkeypatch.context() as patch:
+        patch.setattr(own.accel, "call", lambda *call: calls.append(call))
+        patch.setattr(own._driver.library, "call", lambda *call: calls.append(call))
+        for each in (load, own._driver, own.accel):
+            each.close()
+    return not calls
+
+
 def test_a_call_that_never_returns_meets_a_deadline(through_library, monkeypatch):
     load, ended = through_library("plain", threads=1), threading.Event()
     own = load._threads[0].lane
@@ -201,9 +211,18 @@ def test_a_call_that_never_returns_meets_a_deadline(through_library, monkeypatch
     monkeypatch.setattr(own, "wait", lambda _: lane.Lane.wait(own, 0.02))
     with pytest.raises(DeadlineError, match="waiting for a read or write"):
         load.run()
-    assert own.is_stuck
+    assert releases_nothing(load, own, monkeypatch)
     ended.set()
     assert own.idle.wait(60)
+
+
+def test_a_batch_that_cannot_be_polled_keeps_its_memory(through_library, monkeypatch):
+    load = through_library("batch", threads=1)
+    own = load._threads[0].lane
+    own.struct.poll = kept = ffi.callback(ffi.typeof(own.struct.poll), lambda *_: (5022, 0))  # noqa: F841
+    with pytest.raises(GdsError, match="BatchIOGetStatus"):
+        load.run()
+    assert releases_nothing(load, own, monkeypatch)
 
 
 def test_an_interrupt_stops_the_threads(make):

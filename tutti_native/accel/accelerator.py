@@ -46,6 +46,7 @@ class Accelerator(Resource):
         self.index = index
         self.primitives = primitives
         self._owned: dict[int, Resource] = {}
+        self._is_abandoned = False
         count = self.runtime.device_count()
         if not 0 <= index < count:
             raise SetupError(
@@ -243,8 +244,14 @@ class Accelerator(Resource):
             with suppress(AccelError):
                 stream.synchronize(max(deadline - time.monotonic(), 0), "running kernels to end")
 
+    def abandon(self) -> None:
+        """Make `close` free nothing, because a transfer that never ended may still use it."""
+        self._is_abandoned = True
+
     def close(self) -> None:
         """If a kernel is stuck this raises and frees nothing, since a free would hang."""
+        if self._is_abandoned:
+            return
         self.synchronize()
         self.__dict__.pop("copy_stream", None)
         with ExitStack() as closing:

@@ -127,6 +127,7 @@ class Driver(Resource):
         self._registered: dict[int, int] = {}  # size by base
         library.call("DriverOpen")
         self._open = True
+        self._is_abandoned = False
 
     def properties(self) -> Properties | None:
         """None where the library does not tell."""
@@ -212,13 +213,19 @@ class Driver(Resource):
         """False the second time, so that each resource is released once."""
         return self._owned.pop(id(resource), None) is not None
 
+    def abandon(self) -> None:
+        """Keep all that is registered, because a transfer that never ended may still use it."""
+        self._is_abandoned = True
+
     def release_all(self) -> None:
+        if self._is_abandoned:
+            return
         with ExitStack() as closing:
             for resource in list(self._owned.values()):
                 closing.callback(resource.close)
 
     def close(self) -> None:
-        if self._open:
+        if self._open and not self._is_abandoned:
             self._open = False
             self.release_all()
             self.library.call("DriverClose")

@@ -114,7 +114,14 @@ class Lane:
 
     @property
     def is_stuck(self) -> bool:
-        return not self.idle.is_set() or self.struct.failure >= lib.TL_COOKIE
+        lane = self.struct
+        return not self.idle.is_set() or lane.failure >= lib.TL_COOKIE or lane.unfinished > 0
+
+    def abandon(self) -> None:
+        """Its accelerator and its driver would otherwise release all that it uses."""
+        for owner in (self.accel, self._driver):
+            if owner:
+                owner.abandon()
 
     def wait(self, timeout: float) -> None:
         """For as long as transfers keep ending. The loop's own waits end first, and say more."""
@@ -161,7 +168,8 @@ Work = tuple[Lane, set[int], Callable[[Any], None]]
 
 def release(stack: ExitStack, lanes: Sequence[Lane], *in_use: object) -> None:
     """Close `stack`, unless a transfer may still be using what it holds."""
-    if any(lane.is_stuck for lane in lanes):
+    for lane in (each for each in lanes if each.is_stuck):
+        lane.abandon()
         _abandoned.append((stack.pop_all(), lanes, in_use))
     stack.close()
 

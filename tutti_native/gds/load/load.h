@@ -45,6 +45,7 @@ struct tl_lane {
     void *latency[2];
     uint64_t done, started_at, finished_at;
     enum tl_failure failure;
+    unsigned unfinished; /* of the batch that the library has taken */
     const char *call;
     struct gds_error error;
     struct tl_transfer failed;

@@ -185,8 +185,8 @@ static void move_as_batch(struct tl_lane *lane, struct tl_transfer *all, unsigne
     uint64_t since = now();
     if (!library_did(lane, "BatchIOSubmit", lane->submit(lane->batch, count, lane->requests, 0)))
         return;
-    for (unsigned left = count; left;) {
-        unsigned got = left, before = left;
+    for (lane->unfinished = count; lane->unfinished;) {
+        unsigned got = lane->unfinished, before = got;
         struct gds_timeout pause = {0, POLL_NS};
         if (!library_did(lane, "BatchIOGetStatus", lane->poll(lane->batch, 1, &got, events, &pause)))
             return;
@@ -195,9 +195,9 @@ static void move_as_batch(struct tl_lane *lane, struct tl_transfer *all, unsigne
                 continue;
             if (!take_event(lane, all, count, &events[i], since))
                 return;
-            left--;
+            lane->unfinished--;
         }
-        if (left == before && !give_way(lane, since, "a batch"))
+        if (lane->unfinished == before && !give_way(lane, since, "a batch"))
             return;
     }
 }
