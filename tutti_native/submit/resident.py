@@ -45,8 +45,9 @@ class _PortableProgram(Resource):
         self._stream.synchronize(timeout, "the resident submission kernel to stop")
 
     def close(self) -> None:
-        self._stream.close()
+        # A free waits for the open streams, under a deadline. So the stream goes last.
         self.mailbox.close()
+        self._stream.close()
 
 
 class Resident(Resource):
