@@ -23,6 +23,7 @@ struct snvme_dmabuf_pin {
 	struct snvme_map *map;
 	struct dma_buf_attachment *attachment;
 	struct sg_table *table; /* null unless pinned and mapped */
+	u64 offset;
 };
 
 static void let_go(struct snvme_dmabuf_pin *pin)
@@ -194,6 +195,7 @@ int snvme_dmabuf_pin(struct snvme_map *map, struct nvm_ioctl_map_dmabuf *request
 	if (!pin)
 		return -ENOMEM;
 	pin->map = map;
+	pin->offset = request->offset;
 	pin->attachment = attach(pin, request);
 	error = PTR_ERR_OR_ZERO(pin->attachment);
 	if (error) {
@@ -207,6 +209,15 @@ int snvme_dmabuf_pin(struct snvme_map *map, struct nvm_ioctl_map_dmabuf *request
 	if (error)
 		snvme_dmabuf_unpin(map);
 	return error;
+}
+
+bool snvme_dmabuf_pages_overlap(const struct snvme_map *a, u64 i, const struct snvme_map *b, u64 j)
+{
+	u64 x = a->dmabuf->offset + i * NVM_DEVICE_PAGE_SIZE;
+	u64 y = b->dmabuf->offset + j * NVM_DEVICE_PAGE_SIZE;
+
+	return a->dmabuf->attachment->dmabuf == b->dmabuf->attachment->dmabuf &&
+	       max(x, y) - min(x, y) < NVM_DEVICE_PAGE_SIZE;
 }
 
 void snvme_dmabuf_unpin(struct snvme_map *map)

@@ -72,6 +72,9 @@ static bool same_page(const struct snvme_map *a, u64 i, const struct snvme_map *
 {
 	if (!a->device)
 		return snvme_host_physical(a, i) == snvme_host_physical(b, j);
+	/* The address of an imported map is only a name. */
+	if (SNVME_HAS_DMABUF && a->imported && b->imported && snvme_dmabuf_pages_overlap(a, i, b, j))
+		return true;
 	return a->bus[i] == b->bus[j] ||
 	       (a->tgid == b->tgid &&
 		a->vaddr + i * NVM_DEVICE_PAGE_SIZE == b->vaddr + j * NVM_DEVICE_PAGE_SIZE);

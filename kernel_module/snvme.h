@@ -186,6 +186,7 @@ int snvme_describe(struct snvme_function *function, struct nvm_ioctl_dev *info);
 /* dmabuf.c, which a kernel without dma-bufs leaves out */
 #define SNVME_HAS_DMABUF IS_ENABLED(CONFIG_DMA_SHARED_BUFFER)
 int snvme_dmabuf_pin(struct snvme_map *map, struct nvm_ioctl_map_dmabuf *request);
+bool snvme_dmabuf_pages_overlap(const struct snvme_map *a, u64 i, const struct snvme_map *b, u64 j);
 void snvme_dmabuf_unpin(struct snvme_map *map);
 
 /* peer.c */

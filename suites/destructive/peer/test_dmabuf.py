@@ -71,6 +71,16 @@ def test_buffer_that_moved_to_host_memory_is_not_direct(standin_gpu, device, kee
     expect_counters(standin_gpu, before, "that refusal")
 
 
+def test_rings_that_overlap_in_one_dmabuf_are_refused(standin_gpu, queues, keep):
+    memory, group = standin_gpu.allocate(2 * SIZE), queues.group
+    fd, names = keep(standin_gpu.export(memory.address)).fd, (memory.address, memory.address + SIZE)
+    queues.device.map_dmabuf(fd, 0, names[0], 2, MapKind.RING_SQ, group)
+    with queues.device.map_dmabuf(fd, HOST_PAGE, names[1], 2, MapKind.RING_CQ, group):
+        expect.refused(ask.add(group, [names]), "a CQ that starts inside its SQ")
+    queues.device.map_dmabuf(fd, SIZE, names[1], 2, MapKind.RING_CQ, group)
+    expect.accepted(ask.add(group, [names]), "a CQ that follows its SQ")
+
+
 @defect
 def test_failed_map_holds_nothing_of_the_exporter(standin_gpu, device, keep):
     memory, revoked = standin_gpu.allocate(SIZE), standin_gpu.allocate(SIZE)
