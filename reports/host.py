@@ -184,6 +184,7 @@ class HostRun:
             if self.record.results.get(key) is not result or result.outcome == "failed":
                 continue
             self._forget_figures(key)
+            self.record.matrices.pop(result.id, None)
             if result.is_test:
                 again = replace(result, outcome="not_run", reason=reason, detail="", rounds=None)
                 claims = self.record.left_out.pop(key, result.claims)

@@ -40,14 +40,14 @@ import pathlib, sys
 from benchmarks import fleet
 from tutti_qual.runner import display
 display._TERMINAL_SECONDS = 0
-fleet.simulate(pathlib.Path(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:])
+sys.exit(fleet.simulate(pathlib.Path(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:]))
 """
 
 
-def start(script, folder, hosts, **how):
+def start(script, folder, hosts, *words, **how):
     folder.mkdir(exist_ok=True)
     argv = [sys.executable, "-c", script, folder, str(hosts), SUITES_DIR / "safe/test_reads.py"]
-    return subprocess.Popen(argv, cwd=PACKAGES_DIR, **how)
+    return subprocess.Popen([*argv, *words], cwd=PACKAGES_DIR, **how)
 
 
 def output(script, folder, hosts):
@@ -64,6 +64,20 @@ def test_calls_memory_and_bytes_grow_no_faster_than_the_hosts(tmp_path):
     )
     for cost in ("calls", "memory", "written"):
         assert 0 < (many[cost] - some[cost]) / 36 < 1.25 * (some[cost] - few[cost]) / 9, cost
+
+
+def test_a_drive_that_was_only_found_is_never_given_to_snvme_or_written(tmp_path):
+    words = [
+        "--level=accept",
+        "--allow-destructive",
+        SUITES_DIR / "safe",
+        SUITES_DIR / "destructive/ladder",
+    ]
+    assert start(SHOW, tmp_path, 1, *words, stdout=subprocess.DEVNULL).wait(900) == 1
+    tests = json.loads((tmp_path / "run/verdict.json").read_text())["hosts"]["n0001"]["tests"]
+    given = {(x["suite"], x["via"]) for x in tests if x["target"]}
+    ran = {(x["suite"], x["via"]) for x in tests if x["target"] and x["outcome"] != "skipped"}
+    assert ran == {("safe", "stock")} and {("safe", "snvme"), ("destructive", "snvme")} < given
 
 
 def test_a_file_gets_no_line_or_mark_for_each_host(tmp_path):

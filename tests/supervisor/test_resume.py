@@ -198,6 +198,13 @@ def test_a_drive_that_corrupted_data_gets_no_further_write(tmp_path):
     assert "stops further writes" in run.tests()["test_writes_again"]["reason"]
 
 
+def test_a_waiver_that_has_expired_since_covers_nothing(killed):
+    assert resume(killed).status == 0
+    path = killed / "run/verdict.json"
+    path.write_text(path.read_text().replace('"until": null', '"until": "2001-01-01"'))
+    assert resume(killed).outcomes()["test_is_waived"] == "failed"
+
+
 def test_the_permission_to_write_is_not_inherited(killed):
     path = killed / "run/verdict.json"
     stored = json.loads(path.read_text())

@@ -167,8 +167,8 @@ class Display:
             self._write(line, bold=not line.startswith(" "))
         if self._hidden:
             self._write(f"{self._hidden} failures are known defects; -v adds their tracebacks")
-        for name in hosts:
-            if (page := run.folder / name / layout.REPORT).exists() and not self._many:
+        for name in () if self._many else hosts:  # the overview links to all of these
+            if (page := run.folder / name / layout.REPORT).exists():
                 self._write(f"report: {page}")
             if (page := run.folder / name / layout.MATRIX).exists():
                 self._write(f"matrix: {page}")

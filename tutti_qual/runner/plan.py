@@ -96,10 +96,11 @@ class Plan:
 
 def plan_host(site: Site, items: Sequence[pytest.Item], base: Path) -> Plan:
     plan = Plan(site)
+    no_target = "no NVMe drive was found on this host" if site.targets_found else NO_TARGET
     for item in sorted(items, key=_order):
         test_id = qualified_id(item, base)
         targets = _targets(site, item)
-        reason = _why_not(site, item) or ("" if targets else NO_TARGET)
+        reason = _why_not(site, item) or ("" if targets else no_target)
         for target in targets or [None]:
             step = Step(item, test_id, target)
             if reason:

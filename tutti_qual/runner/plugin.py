@@ -66,6 +66,8 @@ class Supervisor:
             hosts = self._earlier.hosts if self._earlier else {}
             known = {name: host.hardware for name, host in hosts.items()}
             done = {name for name, host in hosts.items() if resume.is_complete(host)}
+            if len(self._sites) > 1:
+                self._display.say("asking the hosts which drives and GPUs they have")
             self._sites, self._unreached = with_found_devices(self._sites, given, known, done)
             self._config.stash[SITE] = self._sites[0]
 

@@ -19,6 +19,7 @@ from tutti_qual.reports.layout import VERDICT
 from tutti_qual.reports.model import HostRecord, Key, RunRecord
 from tutti_qual.reports.provenance import UNKNOWN, this_tool
 from tutti_qual.reports.verdict import read_verdict
+from tutti_qual.reports.waivers import lapsed
 from tutti_qual.runner.plan import Plan
 from tutti_qual.runner.remote.bundle import own_files
 from tutti_qual.site import Site
@@ -144,4 +145,6 @@ def is_complete(host: HostRecord) -> bool:
 
 def has_run(run: RunRecord, plan: Plan) -> bool:
     host = run.hosts[plan.site.host.name]
+    if any(lapsed(host.waivers, x) for x in host.results.values() if x.outcome == "waived"):
+        return False  # so that it fails, as it would in a run of today
     return is_complete(host) and finished_tests(host).issuperset(step.key for step in plan.steps)

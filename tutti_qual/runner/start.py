@@ -1,6 +1,7 @@
 """Starts pytest on the suites, from any folder."""
 
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -36,6 +37,7 @@ def resume_alone(words: Sequence[str]) -> int | None:
     except pytest.UsageError as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return int(pytest.ExitCode.USAGE_ERROR)
+    print(f"resuming in {folder}, with: {shlex.join(words)}")
     os.chdir(folder)
     try:
         return int(pytest.main(list(words))) if program == "pytest" else run_suites(words)
