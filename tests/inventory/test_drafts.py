@@ -6,7 +6,7 @@ from tutti_native.errors import SetupError
 from tutti_native.pci import Bdf
 from tutti_qual.host.doctor.expect import bill_of_materials
 from tutti_qual.host.doctor.finding import Scope, Status
-from tutti_qual.host.fleet_draft import Sketch, compact, in_full
+from tutti_qual.host.fleet_draft import Sketch, compact, in_full, oddities
 from tutti_qual.host.machine import Machine
 from tutti_qual.host.makeup import Makeup, Part
 from tutti_qual.inventory.destinations import hosts_at
@@ -32,7 +32,7 @@ def sketch(*models, product="ACME R1", firmware="0123"):
 def test_a_draft_reaches_each_host_as_it_was_given(load, draft, words, names):
     hosts = hosts_at(words)
     assert [host.name for host in hosts] == names.split()
-    drafted = load(draft(hosts, {host.name: sketch("A") for host in hosts}, {})).hosts
+    drafted = load(draft(hosts, {host.name: sketch("A") for host in hosts})).hosts
     assert {x.name: x.ssh for x in drafted.values()} == {x.name: x.ssh for x in hosts}
 
 
@@ -54,19 +54,20 @@ def test_each_product_expects_what_most_of_its_hosts_have(load):
     odd = 'B: "x" # y'
     found = {f"n{n}": sketch("A", "A", odd) for n in (2, 3)}
     found |= {"n1": sketch("A", odd), "s1": sketch("C", product="ACME S\n  evil:")}
-    text = compact(hosts_at(["n[1-4]", "s1"]), found, {"n4": "down\n  x:"})
+    text = compact(hosts_at(["n[1-4]", "s1"]), found)
     hosts = load(text).hosts
     assert set(hosts) == {"n1", "n2", "n3", "n4", "s1"}
     assert hosts["n1"].expect == hosts["n4"].expect == Expect(3, {"A": 2, odd: 1}, "0123", 0)
     assert hosts["s1"].expect == Expect(1, "C", "0123", 0)
-    assert "n1 DIFFERS: expected 3 drives, and found 2" in text and "n4 NOT SEEN" in text
+    assert "# NOT AS EXPECTED: n1\n" in text and "# NOT SEEN: n4\n" in text
+    assert "expected 3 drives, and found 2" in oddities(hosts_at(["n[1-4]"]), found)["n1"]
 
 
 @pytest.mark.parametrize("draft", [compact, in_full])
 def test_a_draft_of_an_inventory_keeps_its_settings_and_no_scratch_drive(load, draft):
     scratch = (Target(Bdf(0, 1, 0, 0), "S1", scratch=True),)
     host = Host("a", "qual@a", targets=scratch, tags=("rack2",), expect=Expect(4))
-    drafted = load(draft([host], {"a": sketch("A")}, {})).hosts["a"]
+    drafted = load(draft([host], {"a": sketch("A")})).hosts["a"]
     assert drafted == Host("a", "qual@a", tags=("rack2",), expect=Expect(4))
 
 

@@ -60,6 +60,7 @@ def tool(sshd):
     draft = run("discover", "n[1-5]")
     (sshd.folder / "lab.yaml").write_text(draft.stdout)
     assert draft.returncode == 1 and "n5: cannot log in" in draft.stderr
+    assert "n3: expected 2 drives" in draft.stderr and "n4: expected drive firmware" in draft.stderr
     return run
 
 
@@ -70,12 +71,7 @@ def test_the_draft_is_one_entry_that_expects_what_most_hosts_have(tool, sshd):
         (True, (), Expect(2, "PM9A3", "E2MU200", 2, "PCI 10de:0001"))
     }
     assert len(hosts) == 5 and len(text.splitlines()) <= 15 and "scratch" not in text
-    for remark in (
-        "n3 DIFFERS: expected 2 drives",
-        "n4 DIFFERS: expected drive firm",
-        "n5 NOT SEEN",
-    ):
-        assert remark in text
+    assert "# NOT AS EXPECTED: n[3-4]\n" in text and "# NOT SEEN: n5\n" in text
 
 
 def test_a_draft_with_drives_marks_none_scratch(tool, sshd, tmp_path):

@@ -14,7 +14,7 @@ from tutti_qual.paths import PACKAGES_DIR, SUITES_DIR
 pytestmark = pytest.mark.slow
 
 COUNT = """
-import cProfile, json, pathlib, pstats, sys, tracemalloc
+import cProfile, gc, json, pathlib, pstats, sys, tracemalloc
 from benchmarks import fleet
 from tutti_qual.runner.plugin import Supervisor
 
@@ -22,13 +22,17 @@ def counted(self, session, loop=Supervisor.pytest_runtestloop):
     written, profile = fleet.bytes_written(), cProfile.Profile()
     tracemalloc.start()
     profile.runcall(loop, self, session)
-    costs.update(memory=tracemalloc.get_traced_memory()[1], calls=pstats.Stats(profile).total_calls)
-    tracemalloc.stop()
-    costs.update(written=fleet.bytes_written() - written)
+    costs.update(calls=pstats.Stats(profile).total_calls, written=fleet.bytes_written() - written)
     return True
 
+def weighed(*arguments, finish=Supervisor._finish):
+    finish(*arguments)
+    gc.collect()
+    costs.update(memory=tracemalloc.get_traced_memory()[0])  # while every host is still held
+    tracemalloc.stop()
+
 costs, counted.__dict__ = {}, Supervisor.pytest_runtestloop.__dict__
-Supervisor.pytest_runtestloop = counted
+Supervisor.pytest_runtestloop, Supervisor._finish = counted, weighed
 import tutti_qual.reports.publish, tutti_qual.runner.dispatch
 tutti_qual.runner.dispatch._SAVE_SECONDS = 0  # as often as it likes, whatever this machine's speed
 tutti_qual.reports.run._SMALL_RUN = 0
@@ -62,6 +66,7 @@ def test_calls_memory_and_bytes_grow_no_faster_than_the_hosts(tmp_path):
         json.loads(output(COUNT, tmp_path / f"{hosts:03}", hosts).splitlines()[-1])
         for hosts in (3, 12, 48)
     )
+    print(few, some, many)
     for cost in ("calls", "memory", "written"):
         assert 0 < (many[cost] - some[cost]) / 36 < 1.25 * (some[cost] - few[cost]) / 9, cost
 

@@ -124,6 +124,10 @@ def killed(original):
     return shutil.copytree(saved, folder)
 
 
+def after(statements):
+    return sys.executable, "-c", f"{statements}; import tutti_qual.cli as c; exit(c.main())", "run"
+
+
 def essence(run):
     host = run.host()
     tests = sorted((x["id"], x["outcome"], x["attempts"]) for x in host["tests"])
@@ -172,10 +176,7 @@ def test_another_command_is_refused_and_touches_nothing(killed, words, entry, wh
 
 
 def test_another_version_is_refused(killed):
-    program = (
-        "import tutti_qual as t; t.__version__ = '9'; import tutti_qual.cli as c; exit(c.main())"
-    )
-    run = resume(killed, program=(sys.executable, "-c", program, "run"))
+    run = resume(killed, program=after("import tutti_qual; tutti_qual.__version__ = '9'"))
     assert run.status == 4 and "the version of tutti-qual is not what it was" in run.output
 
 
@@ -200,9 +201,8 @@ def test_a_drive_that_corrupted_data_gets_no_further_write(tmp_path):
 
 def test_a_waiver_that_has_expired_since_covers_nothing(killed):
     assert resume(killed).status == 0
-    path = killed / "run/verdict.json"
-    path.write_text(path.read_text().replace('"until": null', '"until": "2001-01-01"'))
-    assert resume(killed).outcomes()["test_is_waived"] == "failed"
+    later = after("import tutti_qual.reports.waivers as w; w.expired = lambda waiver: True")
+    assert resume(killed, program=later).outcomes()["test_is_waived"] == "failed"
 
 
 def test_the_permission_to_write_is_not_inherited(killed):

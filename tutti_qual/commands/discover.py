@@ -48,11 +48,11 @@ def _draft_this() -> int:
 
 
 def _draft_others(hosts: list[Host], args: argparse.Namespace) -> int:
-    from tutti_qual.host.fleet_draft import Sketch, compact, in_full
+    from tutti_qual.host.fleet_draft import Sketch, compact, in_full, oddities
 
     each_alone = args.drives or len(hosts) == 1
     replies = fleet_commands.asker(args).ask(hosts, answers.sketch, each_alone)
     found = {name: Sketch.from_data(data) for name, data in replies.values.items()}
-    print((in_full if each_alone else compact)(hosts, found, replies.errors), end="")
-    fleet_commands.print_errors(replies.errors)
+    print((in_full if each_alone else compact)(hosts, found), end="")
+    fleet_commands.print_errors(oddities(hosts, found) | replies.errors)
     return int(bool(replies.errors))

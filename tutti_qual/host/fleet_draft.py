@@ -37,7 +37,7 @@ class Sketch:
         return cls(data["product"], Makeup(**makeup), data["lines"])
 
 
-def compact(hosts: Sequence[Host], found: Mapping[str, Sketch], lost: Mapping[str, str]) -> str:
+def compact(hosts: Sequence[Host], found: Mapping[str, Sketch]) -> str:
     """One entry for the hosts of each product, which expects what most of them have.
 
     The odd and the silent hosts stay in it, so that a run cannot overlook them.
@@ -49,7 +49,7 @@ def compact(hosts: Sequence[Host], found: Mapping[str, Sketch], lost: Mapping[st
         for host in kind:
             entries[tuple(_settings(host, expect, templated=len(kind) > 1))].append(host)
         for settings, alike in entries.items():
-            lines += _remarks(alike, expect, found, lost)
+            lines += _remarks(alike, expect, found)
             first, *others = map(_key, fold(host.name for host in alike))
             anchor = f"like-{len(lines)}"
             lines += [f"  {first}:" + f" &{anchor}" * bool(others), *(settings or ["    {}"])]
@@ -57,12 +57,12 @@ def compact(hosts: Sequence[Host], found: Mapping[str, Sketch], lost: Mapping[st
     return "\n".join(lines) + "\n"
 
 
-def in_full(hosts: Sequence[Host], found: Mapping[str, Sketch], lost: Mapping[str, str]) -> str:
+def in_full(hosts: Sequence[Host], found: Mapping[str, Sketch]) -> str:
     """An entry for each host, with its GPUs and drives."""
     lines = list(_HEAD)
     for _, kind, expect in _kinds(hosts, found):
         for host in kind:
-            lines += [*_remarks([host], expect, found, lost), f"  {_key(host.name)}:"]
+            lines += [*_remarks([host], expect, found), f"  {_key(host.name)}:"]
             if host.name in found and not host.vm:  # a VM's targets are its own drives
                 lines += _settings(replace(host, gpus=()), expect, templated=False)
                 lines += found[host.name].lines
@@ -144,19 +144,28 @@ def _key(names: str) -> str:
     return names if re.fullmatch(r"[a-zA-Z].*[0-9].*", names) else json.dumps(names)
 
 
-def _remarks(
-    hosts: Sequence[Host], expect: Expect, found: Mapping[str, Sketch], lost: Mapping[str, str]
-) -> Iterator[str]:
-    remarks: dict[str, list[str]] = defaultdict(list)
-    for host in hosts:
-        if host.name in lost:
-            remarks[f"NOT SEEN: {lost[host.name]}"].append(host.name)
-            continue
-        for finding in judge(host.expect or expect, found[host.name].makeup):
-            if finding.status is Status.PROBLEM:
-                remarks[f"DIFFERS: {finding.text}"].append(host.name)
-    for text, names in remarks.items():
-        yield _comment(f"{', '.join(fold(names))} {text}")
+def _remarks(hosts: Sequence[Host], expect: Expect, found: Mapping[str, Sketch]) -> Iterator[str]:
+    """Two lines at most, however many hosts are odd."""
+    odd = [x.name for x in hosts if x.name in found and _oddity(x, expect, found[x.name])]
+    silent = [host.name for host in hosts if host.name not in found]
+    for label, names in (("NOT AS EXPECTED", odd), ("NOT SEEN", silent)):
+        if names:
+            yield _comment(f"{label}: {', '.join(fold(names))}")
+
+
+def oddities(hosts: Sequence[Host], found: Mapping[str, Sketch]) -> dict[str, str]:
+    """How each host that answered departs from what the draft expects of it, if it does."""
+    return {
+        host.name: text
+        for _, kind, expect in _kinds(hosts, found)
+        for host in kind
+        if host.name in found and (text := _oddity(host, expect, found[host.name]))
+    }
+
+
+def _oddity(host: Host, expect: Expect, sketch: Sketch) -> str:
+    findings = judge(host.expect or expect, sketch.makeup)
+    return "; ".join(each.text for each in findings if each.status is Status.PROBLEM)
 
 
 def _comment(text: str) -> str:
