@@ -35,8 +35,15 @@ def moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
 
 
-def write_whole(path: Path, text: str) -> None:
-    """Write so that a reader, or a kill, finds the old file or the new one and never a part."""
+def write_whole(path: Path, text: str, durable: bool = False) -> None:
+    """Write so that a reader, or a kill, finds the old file or the new one and never a part.
+
+    If it is `durable`, so does a crash of the machine.
+    """
     draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+    with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(text)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
     os.replace(draft, path)

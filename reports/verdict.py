@@ -49,7 +49,8 @@ def write_verdict(folder: Path, run: RunRecord, log: str = "") -> None:
         f"{json.dumps(name)}: {json.dumps(dump_host(host), allow_nan=False)}"
         for name, host in run.hosts.items()
     )
-    write_whole(folder / VERDICT, f'{json.dumps(document)[:-1]}, "hosts": {{{hosts}}}}}\n')
+    text = f'{json.dumps(document)[:-1]}, "hosts": {{{hosts}}}}}\n'
+    write_whole(folder / VERDICT, text, durable=True)  # the logs that it replaces are removed next
 
 
 def dump_host(host: HostRecord) -> dict[str, Any]:
