@@ -16,6 +16,7 @@ from tutti_qual.reports.allure_results import AllureResults
 from tutti_qual.reports.differences import record_differences
 from tutti_qual.reports.host import NOTHING, Changes, HostRun
 from tutti_qual.reports.model import HostRecord, Planned, RunRecord, names_of
+from tutti_qual.reports.namesakes import judge_namesakes
 from tutti_qual.reports.results_log import ResultsLog
 from tutti_qual.reports.verdict import (
     dump_change,
@@ -160,7 +161,7 @@ class Run:
 
         with self._lock, writing(self.folder):
             self._save_new_hosts()
-            for name, key in twins.judge_twins(self.record):
+            for name, key in (*twins.judge_twins(self.record), *judge_namesakes(self.record)):
                 self._allure(name).remove(key)
                 (self.folder / name / layout.REPORT).unlink(missing_ok=True)
             for host in self._begun:
