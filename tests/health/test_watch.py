@@ -77,6 +77,20 @@ def test_an_allowance_is_for_the_whole_run_whichever_workers_share_it(model, wat
     assert [each["outcome"] for each in record.results] == ["passed", "failed"]
 
 
+@pytest.mark.parametrize(("serial", "outcome"), [(b"", "failed"), (b"OTHER", "passed")])
+def test_a_resumed_run_judges_what_the_same_drive_logged_meanwhile(
+    model, watch, record, serial, outcome
+):
+    unjudged = {"resumed": watch.look().files()}
+    model.set(C0, uncorrectable_reads=1)
+    model.put(IDENTITY, 4, serial)
+    resumed = health_watch.HealthWatch(BDF, record, unjudged)
+    resumed.start()
+    resumed.check()
+    resumed.check()
+    assert [each["outcome"] for each in record.results] == [outcome, "passed"]
+
+
 def test_what_happens_between_two_workers_is_judged(model, watch, record):
     watch.start()
     watch.check()

@@ -53,6 +53,30 @@ WRITES = """
     @pytest.mark.destructive
     def test_writes_again(site): pass
 """
+WATCHED = f"""
+    import sys
+    sys.path.insert(0, {str(PACKAGES_DIR)!r})
+    from tests.health.model import SMART, Model
+    from tutti_qual.drive import health_watch
+
+    @pytest.fixture(scope="session")
+    def watches(): return []
+
+    @pytest.fixture(autouse=True)
+    def watched(request, record, site, watches):
+        def look(bdf, absent):
+            drive = Model()
+            drive.set(SMART, media_errors=int((HERE / "worn").exists()))
+            return drive.snapshot(absent)
+
+        if not watches:
+            health_watch.snapshot_of, bdf = look, site.target.bdf
+            watches.append(health_watch.HealthWatch(bdf, record, site.earlier_logs.get(str(bdf))))
+            watches[0].start()
+        yield
+        if request.node.name == "test_last":
+            watches[0].check()
+"""
 ENTRY = {
     "targets": [{"bdf": DRIVE, "serial": "S1"}],
     "limits": {"sample.speed": {"min": 5}},
@@ -188,6 +212,15 @@ def test_what_another_drive_passed_has_to_run_again(killed):
     assert not run.host()["measurements"] and ran(killed) == ["test_waits", "test_last"]
     assert resume(killed).status == 0
     assert ran(killed) == ["test_measures", "test_may_fail", "test_is_waived"]
+
+
+def test_errors_that_a_drive_logged_before_the_kill_still_fail_it(tmp_path):
+    prepare(tmp_path, sample=SAMPLE + WATCHED)
+    kill_after(tmp_path, "test_is_waived")
+    (tmp_path / "worn").touch()
+    run = resume(tmp_path)
+    assert run.status == 1
+    assert "media error count rose from 0 to 1" in run.tests()["test_last"]["reason"]
 
 
 def test_a_drive_that_corrupted_data_gets_no_further_write(tmp_path):

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from tutti_native.errors import LIMIT_MISSED, SetupError
-from tutti_native.nvme.logs import SelfTestLog, Smart
+from tutti_native.nvme.identify import Controller as Identity
+from tutti_native.nvme.logs import Abilities, SelfTestLog, Smart
 from tutti_native.nvme.ocp import ExtendedHealth
 from tutti_native.nvme.snapshot import Snapshot
 from tutti_native.pci import Bdf
@@ -19,15 +20,25 @@ _COUNTERS = (Smart, ExtendedHealth)
 Stages = Mapping[str, Mapping[str, bytes]]
 
 
+def _identity(snapshot: Snapshot) -> tuple[str, str] | None:
+    page = snapshot.get(Abilities)
+    drive = Identity.parse(page.raw) if page else None
+    return (drive.serial, drive.firmware) if drive else None
+
+
 class HealthWatch:
     def __init__(self, bdf: Bdf, record: Recorder, earlier: Stages | None = None) -> None:
-        """`earlier` has what other workers of this run kept of the drive `before` and `after`."""
+        """`earlier` has what other workers of this run kept of the drive `before` and `after`.
+
+        Under `resumed` it has the drive as it was last judged before the run was cut short.
+        """
         self.bdf, self._record = bdf, record
         self.provoked = False  # since the last check, a test may have sent bad commands
         self.failed = False
         kept = {stage: Snapshot.of_files(files) for stage, files in (earlier or {}).items()}
         self._first = kept.get("before")
         self._last = kept.get("after", self._first)
+        self._resumed = None if self._first else kept.get("resumed")
 
     def look(self, stage: str = "") -> Snapshot:
         """With a stage, the pages are also kept for the vendor's archive."""
@@ -60,6 +71,11 @@ class HealthWatch:
             return
         before, after = self._last, self.look("after")
         ageing = Ageing(before, after, self.provoked)
+        resumed, self._resumed = self._resumed, None
+        if resumed and _identity(resumed) == _identity(before):  # else its results are taken back
+            meanwhile = Ageing(resumed, before, provoked=True)
+            ageing.media += meanwhile.media
+            ageing.problems += meanwhile.problems
         self._first = self._first or before
         # An allowance is for the whole run, however often the drive is looked at.
         first = Snapshot({type(x): x for x in self._first.pages.values() if type(x) in _COUNTERS})

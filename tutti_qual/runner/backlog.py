@@ -17,6 +17,7 @@ from tutti_qual.runner.outcome import Outcome, fold
 from tutti_qual.runner.plan import Step
 from tutti_qual.runner.state import TEST_SECONDS
 from tutti_qual.runner.stops import Stop
+from tutti_qual.runner.unjudged_logs import pages_among
 from tutti_qual.runner.user_setup import UserSetup
 from tutti_qual.site import Site
 
@@ -127,7 +128,7 @@ class Backlog:
         logs = self._context.logs
         for drive, stages in () if self._context.site.in_vm else evidence.items():
             for stage in ("before", "after"):
-                pages = {k: v for k, v in stages.get(stage, {}).items() if _is_a_page(k)}
+                pages = pages_among(stages.get(stage, {}))
                 if pages and not (stage == "before" and stage in logs.get(drive, ())):
                     logs[drive] = {**logs.get(drive, {}), stage: pages}
 
@@ -196,10 +197,6 @@ class Backlog:
             attachments={name: text for name, text in death.logs.items() if text.strip()},
         )
         self._context.settle(step, crashed)
-
-
-def _is_a_page(name: str) -> bool:
-    return name.startswith(("identify-controller", "log-", "missing."))
 
 
 def _after_death(step: Step, death: Death) -> Stop:

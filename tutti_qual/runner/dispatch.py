@@ -117,6 +117,7 @@ class Dispatcher:
             setup=self._setup,
             warn=lambda event: self._calls.put(partial(self._display.warn, event)),
             earlier_stops=stops,
+            logs={drive: {"resumed": pages} for drive, pages in ledger.logs.pages.items()},
         )
         cause = ""
         try:

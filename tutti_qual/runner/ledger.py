@@ -33,8 +33,9 @@ from tutti_qual.runner.marks import has
 from tutti_qual.runner.measurement_names import can_be_measured
 from tutti_qual.runner.outcome import Outcome
 from tutti_qual.runner.plan import Plan, Step
-from tutti_qual.runner.resume import finished_tests
+from tutti_qual.runner.resume import finished_tests, is_complete
 from tutti_qual.runner.selection import claims_of
+from tutti_qual.runner.unjudged_logs import UnjudgedLogs
 
 _LAST_WORDS = re.compile("matched no failure;|no selected test measured")  # notes by `close`
 
@@ -57,6 +58,7 @@ class Ledger:
         self._planned = with_fair_claims(self.to_do, earlier, invocation.every_file)
         tests, emulated = [*self._planned.values()], self.host.vm is not None
         self.report = run.begin_host(self.host.name, tests, emulated, self.host.waivers, resumed)
+        self.logs = UnjudgedLogs(run.folder / self.host.name, resumed)
         self.report.evidence.options = repeating_options(plan)
         record = self.report.record
         entry = entry_of(plan.site.entry or self.host)
@@ -167,6 +169,8 @@ class Ledger:
         if outcome.stop and outcome.outcome == "failed":  # a refusal may not be met again
             self.report.record.stops.append({"target": step.address, "stop": list(outcome.stop)})
         self.report.add(result, extras.get("allure", {}), outcome.attachments)
+        if not self.host.vm:  # each guest has drives of its own
+            self.logs.take(extras.get("evidence", {}))
         return result
 
     def _settle_extra(self, result: Result) -> None:
@@ -225,6 +229,8 @@ class Ledger:
                 result = Result(culprit.PACE_CHECK, drive, "", *judged, subject="module")
                 self.report.add(self._waived(result, waivable=True))
         self._close_baseline(items)
+        if is_complete(self.report.record):
+            self.logs.drop()
         selected = [step.id for step in self.plan.steps]
         for note in idle(self.host.waivers, self._used_waivers, selected, deselected):
             self.report.note(note)
