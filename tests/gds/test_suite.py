@@ -182,3 +182,17 @@ def test_the_matrix_has_every_folder_and_gpu_and_says_which_pairs_bounced(
     assert f"{other} into GPU 0 was direct" in run.output
     assert "other &lt;b&gt;" in (run.folder / "localhost/matrix.html").read_text()
     assert os.listdir(folder) == [other.name] and os.listdir(other) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "outcome", "path"),
+    [({"fault": "deaf"}, "passed", "unproven"), ({"bounce": "busy"}, "failed", "bounced")],
+    ids=["counters that fail their control", "a bounce under load only"],
+)
+def test_the_matrix_holds_its_pairs_against_the_probes(
+    install, folder, tmp_path, settings, outcome, path
+):
+    install("hip", version="0.7", path="direct", **settings)
+    run = qualify(tmp_path, SUITES_DIR / "gpu/test_matrix.py", "--accel=hip", f"--gds-dir={folder}")
+    assert f"path of every pair was {path}" in run.output
+    assert run.outcomes()["test_gpus_read_the_folders_through_gds"] == outcome

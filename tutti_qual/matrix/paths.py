@@ -5,12 +5,13 @@ from contextlib import ExitStack
 from typing import Any
 
 from tutti_native.accel import Accelerator
+from tutti_native.errors import QualError
 from tutti_qual.access.base import DriveAccess
 from tutti_qual.host.gds import GdsHost
 from tutti_qual.matrix.document import record_matrix
 from tutti_qual.matrix.ends import filled_drives, filled_folders, gpu_device, is_emulated
 from tutti_qual.matrix.gds import GdsRig
-from tutti_qual.matrix.layout import Layout
+from tutti_qual.matrix.layout import Flow, Layout
 from tutti_qual.matrix.native import NativeRig
 from tutti_qual.matrix.rigs import LoadRig, Rig
 from tutti_qual.matrix.survey import Matrix, survey
@@ -40,7 +41,9 @@ def measure_drives(
     return matrix
 
 
-def measure_folders(record: Recorder, host: GdsHost, accels: Sequence[Accelerator]) -> Matrix:
+def measure_folders(
+    record: Recorder, host: GdsHost, accels: Sequence[Accelerator], accept_compat: bool = False
+) -> Matrix:
     """Each GDS folder into each GPU, through the vendor's library."""
     gpus, first = {gpu_device(accel): accel for accel in accels}, accels[0].index
     with ExitStack() as stack:
@@ -51,7 +54,14 @@ def measure_folders(record: Recorder, host: GdsHost, accels: Sequence[Accelerato
         targets = filled_folders(host.folders, emulated, stack)
         staged = not host.proof(first).is_direct
         layout = Layout([*targets], [*gpus], staged=staged, emulated=emulated)
-        rig = stack.enter_context(GdsRig(layout, targets, gpus, driver))
+        proofs = {
+            Flow(source, gpu): host.proofs(accel.index, folder)
+            for source, folder in zip(targets, host.folders, strict=True)
+            for gpu, accel in gpus.items()
+        }
+        rig = stack.enter_context(GdsRig(layout, targets, gpus, driver, proofs))
         matrix = survey(layout, rig, record.progress)
     record_matrix(record, matrix, "gds", [*rig.remarks()])
+    if not accept_compat and (lapse := next(rig.lapses(), "")):
+        raise QualError(f"under load, {lapse}. `gds_accept_compat: true` accepts this.")
     return matrix
