@@ -80,10 +80,12 @@ def bottlenecks(host: "HostRecord") -> int:
 def gaps(host: "HostRecord") -> Iterator[str]:
     """The devices that a matrix should have had, if it is to speak for the host."""
     lacking: dict[str, None] = {}
-    for path in paths_of(host):
+    paths = paths_of(host)
+    is_unpaired = not (host.emulated or any(path["gpus"] for path in paths))
+    for path in paths:
         labels = {each["label"] for each in (*path["drives"], *path["gpus"])}
         drives = () if path["path"] == "gds" else host.hardware.scratch
-        gpus = host.hardware.gpus if path["gpus"] else ()
+        gpus = host.hardware.gpus if path["gpus"] or is_unpaired else ()
         lacking |= {each: None for each in drives if each not in labels}
         lacking |= {f"GPU {each}": None for each in gpus if str(each) not in labels}
     if lacking:

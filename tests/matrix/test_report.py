@@ -59,6 +59,13 @@ def test_a_matrix_that_lacks_a_device_does_not_earn_the_level(run, small):
     assert f"the matrix left out 2 devices: {every[3]}, GPU 1" in standing(host, "accept").missing
 
 
+def test_host_memory_alone_does_not_speak_for_a_host_with_gpus(run, small):
+    host = recorded(run, {"memory": Simulation(small, staged=True).survey(gpus=0)})
+    every = tuple(map(address, small.drives))
+    host.hardware = Hardware(every, (0, 1), scratch=every)
+    assert "the matrix left out 2 devices: GPU 0, GPU 1" in standing(host, "accept").missing
+
+
 def test_a_rerun_that_dies_withdraws_the_conclusion_and_the_page(run, small):
     host = recorded(run, {"native": Simulation(small).survey()})
     run.finish(html=False)
