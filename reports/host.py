@@ -20,7 +20,7 @@ NOTHING: Mapping[str, Any] = MappingProxyType({})
 Changes = dict[Key, list[Measurement] | None]  # tests, each with its figures if those are new
 _NOT_REACHED = "the run ended before this test"
 _IDENTITY = re.compile(
-    rf"machine|kernel|module|{GPU_FACT}( driver)?|(?P<drive>\S+) (serial|firmware)"
+    rf"machine|kernel|module|{GPU_FACT}( driver)?|gpu \S+ uuid|(?P<drive>\S+) (serial|firmware)"
 )
 _MAKE_UP = re.compile(r"(drive|gpu) addresses|bios|gpu \S+ (model|serial|firmware|kernel driver)")
 # The keys of an inventory entry that results rest on, with the scope of their claims if not all.

@@ -79,3 +79,15 @@ def test_a_real_difference_shows_and_noise_does_not(tmp_path, path, content, nam
 
 def test_no_password_from_the_command_line_reaches_a_report(tmp_path):
     assert facts_of(tmp_path, 1, {})["boot options"] == "iommu=pt"
+
+
+@pytest.mark.parametrize(
+    ("change", "uuid"),
+    [
+        ({}, "GPU-1"),
+        ({INFORMATION: "Model: H100\nGPU UUID: \t GPU-????????-????"}, None),
+        ({INFORMATION: "", f"{DEVICES}/{GPU}/unique_id": "9246ab"}, "9246ab"),
+    ],
+)
+def test_a_gpu_is_told_from_another_of_its_model(tmp_path, change, uuid):
+    assert facts_of(tmp_path, 1, change).get("gpu 0000:04:00.0 uuid") == uuid

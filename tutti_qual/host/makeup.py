@@ -15,6 +15,7 @@ class Part:
     model: str | None = None
     firmware: str | None = None  # a GPU's is its VBIOS
     driver: str | None = None  # the version of a GPU's kernel driver
+    uuid: str | None = None  # a GPU's
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def gpu_part(machine: Machine, gpu: Function) -> Part:
     described = read_text(machine / f"proc/driver/nvidia/gpus/{gpu}/information") or ""
     rows = dict(re.findall(r"(?m)^([^:\n]+):[ \t]*([^\s?].*)$", described))
     ids = (read_text(gpu.path / name) or "" for name in ("vendor", "device"))
+    uuid = rows.get("GPU UUID") or read_text(gpu.path / "unique_id")
     return Part(
         str(gpu),
         rows.get("Model")
@@ -63,4 +65,5 @@ def gpu_part(machine: Machine, gpu: Function) -> Part:
         or "PCI " + ":".join(each.removeprefix("0x") for each in ids),
         rows.get("Video BIOS") or read_text(gpu.path / "vbios_version") or None,
         read_text(gpu.path / "driver/module/version") or None,
+        uuid if uuid and "?" not in uuid else None,  # the driver's mark for what it has not read
     )

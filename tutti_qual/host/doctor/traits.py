@@ -107,6 +107,7 @@ def _of_the_devices(scope: Scope, target: Bdf | None) -> Facts:
     for gpu in fabric.gpus:
         if part := gpus.get(str(gpu)):
             facts = {"model": part.model, "firmware": part.firmware, "kernel driver": part.driver}
+            facts["uuid"] = part.uuid
             facts["binding"] = gpu.driver or "no driver"
             facts["bar size"] = f"{size >> 20} MiB" if (size := gpu.largest_bar) else None
             for name, value in (*facts.items(), *_of_a_slot(gpu)):
