@@ -314,6 +314,8 @@ def test_the_command_never_takes_this_machine_for_another(tmp_path, capsys):
     assert main(["doctor", f"--inventory={lab}", "--host=all", "--json"]) == 1
     hosts = json.loads(capsys.readouterr().out)["hosts"]
     assert hosts["localhost"]["findings"] and "far has no `ssh:`" in hosts["far"]["error"]
+    assert main(["doctor", f"--inventory={lab}", "--host=far"]) == 1
+    assert "far has no `ssh:`" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("marker", "runs"), [("safe", 1), ("gpu", 1), ("contract", 0)])

@@ -19,6 +19,7 @@ from tutti_qual.host.doctor.summary import as_data, as_text, fleet_text, from_da
 from tutti_qual.inventory.hosts import require_one_host
 from tutti_qual.inventory.model import Host, Target
 from tutti_qual.runner import answers, fleet_commands
+from tutti_qual.runner.sites import why_not_here
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,9 @@ def run(args: argparse.Namespace) -> int:
     if len(hosts) == 1 and _is_here(hosts[0]):
         data = as_data(examine(Scope(hosts[0], _kernel_ioq_cap())))
         print(json.dumps(data, indent=2) if args.json else as_text(from_data(data)))
-        return int(_is_bad(data, args.strict))
+        mistake = why_not_here(hosts[0])  # for which a run would refuse the entry
+        fleet_commands.print_errors({hosts[0].name: mistake} if mistake else {})
+        return int(_is_bad(data, args.strict) or bool(mistake))
     replies = fleet_commands.asker(args).ask(hosts, answers.doctor, _kernel_ioq_cap())
     if args.json:
         fleet_commands.print_json(replies)
