@@ -183,8 +183,9 @@ def _covers(host: "HostRecord", level: Level, bearing: Sequence["Result"]) -> st
     if level.disposable:
         hardware = "the module"
     parts = [hardware, *(f"{n} {what}" for what, n in reservations.items() if n)]
-    if (BASELINE_CHECK, None) in host.results:
-        parts.append("held against a baseline")
+    if coverage := host.results.get((BASELINE_CHECK, None)):
+        held = coverage.outcome == "passed"
+        parts.append("held against a baseline" if held else "not covered in full by its baseline")
     elif accepts and host.inventory and not limits_of(host):
         parts.append("no limits set")
     if accepts and (named := matrix.bottlenecks(host)):

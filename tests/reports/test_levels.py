@@ -40,6 +40,13 @@ def test_a_host_with_every_proof_meets_every_level():
     assert str(standing(rack("soak", outcome="waived"), "burn-in")).endswith("2 GPUs, 2 waived")
 
 
+@pytest.mark.parametrize("outcome", ["passed", "waived"])
+def test_only_a_baseline_that_covered_the_host_is_said_to_have_held_it(outcome):
+    host, coverage = rack(), Result("baseline::covers_the_host", None, "", outcome)
+    host.results[coverage.key] = coverage
+    assert ("held against" in standing(host, "accept").covers) == (outcome == "passed")
+
+
 @pytest.mark.parametrize("outcome", ["failed", "not_run", "skipped"])
 @pytest.mark.parametrize("claim", claims())
 def test_each_claim_is_needed(claim, outcome):
