@@ -14,6 +14,7 @@ class Activity(NamedTuple):
     gds: bool = False
     # A test of the set-up itself stands for all that the host's hardware will be used for.
     in_full: bool = False
+    every_gpu: bool = False  # it uses the host's other GPUs too
 
 
 class NoHistoryError(SetupError):

@@ -50,6 +50,7 @@ def filled_drives(accesses: Sequence[DriveAccess], stack: ExitStack) -> dict[Dev
         stack.callback(os.close, fd)
         device = Device("drive", name, name, _model_of(function), (function,))
         targets[device] = Target(fd, len(rig.span) * block, rig.span.start * block, rig.write)
+        targets[device].name += f" of {name}"
     return targets
 
 

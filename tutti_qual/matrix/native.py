@@ -37,7 +37,7 @@ class Reader(Resource):
         volume = self._volume = stack.enter_context(Volume(accel, [drive], stripe_unit=_UNIT))
         emulated, self.name = accel.emulated, f"{drive.name} into {accel}"
         self._queues = Queues(
-            volume, 1 if emulated else min(2, volume.max_queues), threads=emulated
+            volume, 1 if emulated else min(2, volume.max_queues), threads=int(emulated)
         )
         self._contents = Contents(volume, 0 if emulated else 4 * volume.work.blocks)
         first, self._write = span.offset - volume.start, span.write or 0

@@ -25,7 +25,8 @@ POSSIBLE_CPUS = 64
 # As on a server, a bus address needs more than 32 bits. The BAR is too large to fit below 4 GiB,
 # and costs only what is touched.
 _LOW_MEMORY_MIB = 256
-_GPU_BAR_MIB = 2048
+# The firmware pads each port of a switch by 512 MiB, and would misalign a larger second BAR.
+_GPU_BAR_MIB = {1: 2048, 2: 512}  # by the number of GPUs
 _BURST_FACTOR = 4
 _DRIVE_MEMORY_MIB = 64  # what the kernel sets aside for the requests of one drive's queues
 # The first drives sit on the root bus. Each later one has a root port, eight of which share a slot,
@@ -171,7 +172,7 @@ def machine_arguments(vm: Vm, qemu: Qemu, new_image: Callable[[int], str]) -> li
         words += _numa_arguments(vm)
         devices += _FABRICS[vm.gpus]
     for gpu in () if vm.lockdown else range(vm.gpus):  # lockdown keeps their driver from loading
-        words += ["-object", f"memory-backend-ram,id=gpumem{gpu},size={_GPU_BAR_MIB}M"]
+        words += ["-object", f"memory-backend-ram,id=gpumem{gpu},size={_GPU_BAR_MIB[vm.gpus]}M"]
         place = f"gpuport{gpu}" if vm.switches else "pcie.0,addr=3"
         devices.append(f"ivshmem-plain,memdev=gpumem{gpu},bus={place}")
     devices += _switch(vm)
