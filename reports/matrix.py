@@ -93,7 +93,7 @@ def gaps(host: "HostRecord") -> Iterator[str]:
 
 
 def _paired(host: "HostRecord") -> Document | None:
-    placed = (x for x in paths_of(host) if x["gpus"] and any(d["addresses"] for d in x["drives"]))
+    placed = (x for x in paths_of(host) if x["gpus"] and any(d["nvmes"] for d in x["drives"]))
     return next(placed, None)
 
 
@@ -101,7 +101,7 @@ def pairing(host: "HostRecord") -> list[Document]:
     """Keys of the entries under `nvmes` in the file of Tutti's daemon."""
     allowed: dict[str, set[int]] = {}
     for drive in path["drives"] if (path := _paired(host)) else ():
-        for address in drive["addresses"]:
+        for address in drive["nvmes"]:
             allowed.setdefault(address, set()).update(drive["partners"])
     return [{"pci_addr": x, "allowed_accel_ids": sorted(ids)} for x, ids in allowed.items()]
 

@@ -170,3 +170,12 @@ def test_the_load_generator_moves_verified_data_in_batches(use, release, path, t
     rows = json.loads(ended.stdout)
     assert [row["path"] for row in rows] == [path] * 2
     assert [row["reads"]["bytes"] + row["writes"]["bytes"] for row in rows] == [16 << 20] * 2
+
+
+@pytest.mark.parametrize(("nvidia_fs", "verdict"), [(True, "direct"), (False, "bounced")])
+def test_the_matrix_says_which_path_its_pairs_took(use, tmp_path, folder, nvidia_fs, verdict):
+    use("1.20", nvidia_fs, PYTHONPATH=str(write(tmp_path, "no_streams.py", WITHOUT_STREAMS).parent))
+    words = ["-pno_streams", "--accel=cuda", "--gpu=0", "--gpu=1", f"--gds-dir={folder}"]
+    finished = qualify(tmp_path, SUITES_DIR / "gpu/test_matrix.py", *words)
+    assert finished.status == 0
+    assert f"GDS: the path of every pair was {verdict}: cuFile 1.20" in finished.output

@@ -124,6 +124,12 @@ def test_two_causes_that_fit_alike_are_both_given(small):
     assert "between sockets" in finding.text and drives(small, 2)[0] in finding.text
 
 
+def test_one_drive_that_slows_when_several_gpus_read_it_is_not_called_sound(small):
+    sound = Simulation(small).run
+    matrix = survey(small.layout(drives=1), lambda flows: [x / len(flows) for x in sound(flows)])
+    assert [each.kind for each in matrix.findings] == ["unclear"]
+
+
 def test_a_flow_that_moved_nothing_is_an_error(small):
     with pytest.raises(QualError, match="no data moved from drive 0000:14:00"):
         Simulation(small, speeds={0: 0}).survey()

@@ -1,14 +1,19 @@
 """From a simulated server's matrix to the verdict, the terminal and the level."""
 
+from dataclasses import replace
+
 import pytest
 import yaml
 
-from tests.matrix.simulation import Simulation, address, recorded
+from tests.matrix.simulation import Server, Simulation, address, recorded
 from tests.reports.runs import verdict
+from tutti_qual.host.fabric import Function
 from tutti_qual.matrix.document import record_matrix
+from tutti_qual.matrix.layout import Layout
+from tutti_qual.matrix.survey import survey
 from tutti_qual.recorder import Recorder
 from tutti_qual.reports.levels import standing
-from tutti_qual.reports.matrix import bottlenecks, conclusion
+from tutti_qual.reports.matrix import bottlenecks, conclusion, pairing
 from tutti_qual.reports.model import Planned
 from tutti_qual.reports.provenance import Hardware
 from tutti_qual.reports.run import Run
@@ -50,6 +55,16 @@ def test_with_no_gpu_it_says_what_it_could_not_measure(run, small):
     run.finish(html=False)
     stored = verdict(run.folder)["hosts"]["rack"]["matrix"]
     assert "No GPU took part" in stored["conclusion"][-1] and stored["pairing"] == []
+
+
+def test_a_disk_that_is_not_nvme_is_not_offered_to_tutti(run, tmp_path):
+    server = Server(tmp_path / "sysfs", switches=2, gpus=2, drives=2)
+    layout = server.layout()
+    virtio = replace(layout.drives[0], functions=(Function(layout.drives[0].functions[0].path),))
+    server.sysfs.set(server.drives[0], **{"class": "0x010000"})
+    layout = Layout([virtio, layout.drives[1]], layout.gpus, staged=False)
+    host = recorded(run, {"gds": survey(layout, Simulation(server).run)})
+    assert [each["pci_addr"] for each in pairing(host)] == [address(server.drives[1])]
 
 
 def test_a_matrix_that_lacks_a_device_does_not_earn_the_level(run, small):

@@ -38,6 +38,7 @@ def as_document(matrix: Matrix, path: str, remarks: Sequence[str] = ()) -> dict[
             {
                 **_device(matrix, drive),
                 "alone": trials.rate(Flow(drive, None)),
+                "nvmes": [str(each) for each in drive.functions if each.is_drive],
                 "pairs": [trials.rate(Flow(drive, gpu)) for gpu in layout.gpus],
                 "partners": [int(gpu.label) for gpu in layout.gpus if Flow(drive, gpu) in rates],
             }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tutti_native.nvme.metrics import Measurement, median, spread
-from tutti_qual.matrix.findings import Finding, speed
+from tutti_qual.matrix.findings import Finding, speed, verb
 from tutti_qual.matrix.layout import Device, Flow, Layout
 from tutti_qual.matrix.pairing import best_pairing
 from tutti_qual.matrix.schedule import rounds_of
@@ -35,11 +35,12 @@ class Matrix:
         layout, total = self.trials.layout, median(self.at_once())
         sources = counted(len(layout.drives), layout.drives[0].noun)
         targets = counted(len(layout.gpus), "GPU") if layout.gpus else "host memory"
-        if len(layout.drives) == 1:
+        if len(self.together[0]) == 1:
             return f"{sources} moves {speed(total)} into {targets}."
+        move, their = verb(layout.drives, "moves", "move"), verb(layout.drives, "its", "their")
         return (
-            f"All at once, {sources} move {speed(total)} into {targets}, "
-            f"{total / self.apart:.0%} of their speed alone."
+            f"All at once, {sources} {move} {speed(total)} into {targets}, "
+            f"{total / self.apart:.0%} of {their} speed alone."
         )
 
     def measurements(self) -> Iterator[Measurement]:
@@ -77,7 +78,7 @@ def survey(layout: Layout, run: Run, progress: Callable[[str], None] = lambda li
     flows = best_pairing(trials) if rounds else drives
     together = [trials.run(flows) for _ in repeats]
     sharing = Sharing(trials, together)
-    findings += sharing.findings() if len(drives) > 1 else ()
+    findings += sharing.findings() if len(flows) > 1 else ()
     return Matrix(trials, len(rounds), together, sum(sharing.alone.values()), findings)
 
 
