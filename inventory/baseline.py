@@ -59,12 +59,6 @@ def _models(node: Node, key: str) -> Models:
         fields.word(Node(name, child.key_line, quoted=True), "the model")
         if _plain(name) in seen:
             raise Problem(child.key_line, f"{fields.shown(name)} is listed twice. Keep one.")
-        if child.is_empty:  # as where the file was cut short
-            raise Problem(
-                child.key_line,
-                f"{fields.shown(name)} has no limit. Add one, or write {{}} after the colon to "
-                "accept the model without limits.",
-            )
         seen.add(_plain(name))
         models[name] = read_limits(child, f"the model {fields.shown(name)}")
     return models

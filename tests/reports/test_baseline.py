@@ -100,7 +100,6 @@ def test_a_baseline_passes_only_what_it_covers(tmp_path, text, outcome, words):
         ("hosts: {a: {}}", "unknown key 'hosts'"),
         (SAMPLE.replace("6000", "6,000"), ":4: "),
         (SAMPLE.replace("6000", "6000 MiB/s"), ":4: min must be a number"),
-        (SAMPLE.replace(": {}", ":"), "has no limit. Add one"),
         (SAMPLE + "  acme 7450: {}", "listed twice"),
         (SAMPLE.replace("version: 1", "version: 2"), "Upgrade"),
     ],
