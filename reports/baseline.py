@@ -27,12 +27,16 @@ class Coverage:
         self._held = 0
         self._missed: list[str] = []
         self._unlisted: dict[tuple[str, bool], None] = {}
+        self._rated: dict[str, bool] = {}  # whether a limit applied to any figure of each model
         self._measured: dict[tuple[str, bool], set[str]] = {}
         parts, own = Parts(host), limits_of(host)
         for figure in host.measurements:
             model = parts.source(figure).model, figure.emulated
             self._measured.setdefault(model, set()).update([figure.name, general_name(figure.name)])
-            if limit := limit_on(figure, baseline, parts):
+            limit = limit_on(figure, baseline, parts)
+            if self._is_due(figure) and baseline.limits(*model) is not None:
+                self._rated[model[0]] = self._rated.get(model[0], False) or bool(limit)
+            if limit:
                 if own.keys().isdisjoint([(figure.name, figure.target), (figure.name, None)]):
                     self._hold(figure, limit)
             elif baseline.limits(*model) is None and self._is_due(figure):
@@ -48,6 +52,10 @@ class Coverage:
         if is_new and replace(figure, limit_min=limit.min, limit_max=limit.max).missed:
             where = f" on {figure.target}" * bool(figure.target)
             self._missed.append(f"{figure.name}{where}")
+
+    def unlimited(self) -> list[str]:
+        """The models that it lists, and for whose measured figures it has no limit."""
+        return [model for model, is_limited in self._rated.items() if not is_limited]
 
     def unmeasured(self) -> list[str]:
         """The names of its limits, on this host's models, that nothing was held against."""

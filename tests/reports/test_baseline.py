@@ -109,6 +109,12 @@ def test_a_bad_file_is_one_clear_error(tmp_path, text, words):
         load_baseline(write(tmp_path, "b.yaml", text))
 
 
+def test_the_models_that_a_file_cut_short_leaves_without_limits_are_named(tmp_path):
+    baseline = load_baseline(write(tmp_path, "b.yaml", SAMPLE))
+    models = Coverage(Server("a").record(), baseline).unlimited()
+    assert set(models) == {GPU_MODEL, f"{DRIVE_MODEL} with {GPU_MODEL}"}
+
+
 def test_the_digest_follows_the_limits_and_not_the_way_they_were_saved(tmp_path):
     path = write(tmp_path, "b.yaml", SAMPLE)
     plain = str(load_baseline(path))

@@ -37,7 +37,8 @@ from tutti_qual.runner.resume import finished_tests, is_complete
 from tutti_qual.runner.selection import claims_of
 from tutti_qual.runner.unjudged_logs import UnjudgedLogs
 
-_LAST_WORDS = re.compile("matched no failure;|no selected test measured")  # notes by `close`
+# The notes that `close` makes.
+_LAST_WORDS = re.compile("matched no failure;|no selected test measured|limited no figure")
 
 
 class Ledger:
@@ -252,6 +253,8 @@ class Ledger:
             coverage = Coverage(record, self._baseline)
             result = coverage.result(lambda name: can_be_measured(name, items))
             self.report.add(self._waived(result, waivable=True))
+            if models := coverage.unlimited():
+                self.report.note(f"the baseline limited no figure of {'; '.join(models)}")
             if unchecked := coverage.unmeasured():
                 self.report.note(
                     f"no selected test measured {len(unchecked)} of the baseline's limits, "
