@@ -145,6 +145,8 @@ class Device(Node):
 
         With `direct`, a page that lies in host memory is an error.
         """
+        if address % DEVICE_PAGE:  # it would be rounded down, away from the memory at `offset`
+            raise ValueError(f"a dma-buf's map needs a 64 KiB-aligned address, not {address:#x}")
         inner, received = abi.map_request(address, pages, kind, _id_of(group))
         request = dmabuf.request_for(inner, fd, offset)
         result = self.ioctl(dmabuf.NUMBER, request)

@@ -50,6 +50,8 @@ def test_a_range_is_mapped_and_found_in_the_gpus_bar(standin_gpu, queues, keep):
     memory = standin_gpu.allocate(2 * SIZE)
     exported, start = keep(standin_gpu.export(memory.address)), DEVICE_PAGE
     [io] = queues.add(1)
+    with expect_error("named a map by an address within a page", ValueError):
+        queues.device.map_dmabuf(exported.fd, start, memory.address + start + HOST_PAGE, 2)
     with queues.device.map_dmabuf(exported.fd, start, memory.address + start, 2) as data:
         exported.close()  # the map keeps the buffer
         expect.equal("where MAP_DMABUF found the pages", data.location, (0, standin_address()))

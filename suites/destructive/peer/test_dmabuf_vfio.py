@@ -48,12 +48,14 @@ def gpu(standin_driver, node, bdf):
 @pytest.fixture
 def mapped(gpu, queues):
     """`mapped(offset, size, kind)` pins a range of a new dma-buf, which the CPU sees too."""
-    address = gpu.address_of(START, LENGTH)
+    unaligned = gpu.address_of(START, LENGTH + DEVICE_PAGE)
+    shift = -unaligned % DEVICE_PAGE
+    address = unaligned + shift
 
     def pin(offset, size, kind=MapKind.DATA):
         pages = -(-size // DEVICE_PAGE)
         view(PlainRegion.identity(address + offset, size))[:] = bytes(size)
-        with gpu.export(START, LENGTH) as exported:
+        with gpu.export(START + shift, LENGTH) as exported:
             return queues.device.map_dmabuf(
                 exported.fd, offset, address + offset, pages, kind, queues.group
             )
