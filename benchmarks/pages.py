@@ -12,7 +12,7 @@ from tests.reports.deliveries import delivery
 from tutti_qual.reports.layout import INDEX
 from tutti_qual.reports.publish import write_pages
 
-SIZES = 50, 500
+SIZES = 50, 500, 50  # the small run twice, since a shared machine's speed drifts
 MOST_GROWTH = 1.25  # of the cost for each host
 MOST_SECONDS = 2
 _PAINTED = """new Promise(done =>
@@ -48,10 +48,13 @@ def main() -> int:
             each.append(build(folder, hosts) / hosts)
             size = (folder / INDEX).stat().st_size >> 10
             print(f"{hosts} hosts: {each[-1] * 1000:.0f} ms each; the overview has {size} KiB")
-        least, seconds, most = opening(folder / INDEX)
-    growth = each[1] / each[0]
+            if hosts == max(SIZES):
+                least, seconds, most = opening(folder / INDEX)
+    growth = 2 * each[1] / (each[0] + each[2])
     print(f"a host costs {growth:.2f} times as much in the larger run; at most {MOST_GROWTH}")
-    print(f"it opens in {seconds:.2f} s ({least:.2f} to {most:.2f}); at most {MOST_SECONDS}")
+    print(
+        f"its overview opens in {seconds:.2f} s ({least:.2f} to {most:.2f}); at most {MOST_SECONDS}"
+    )
     return int(growth > MOST_GROWTH or seconds > MOST_SECONDS)
 
 
