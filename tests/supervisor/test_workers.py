@@ -31,6 +31,7 @@ SAMPLE = """
         yield
         stick()
 
+    @pytest.mark.timeout(300)  # the first test pays for examining the host
     def test_before(changed): pass
     {}
     def test_after(): pass
