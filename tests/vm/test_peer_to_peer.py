@@ -18,7 +18,8 @@ def host(tmp_path_factory):
 
 
 def test_none_is_skipped_and_all_pass(host):
-    assert [test["outcome"] for test in host["tests"]] == ["passed"] * 3, host["tests"]
+    ours = [test for test in host["tests"] if test["id"].startswith("destructive/")]
+    assert ([test["outcome"] for test in ours], host["verdict"]) == (["passed"] * 3, "pass"), ours
 
 
 def test_the_kernel_allows_only_the_route_that_we_call_direct(host):
