@@ -153,3 +153,12 @@ def test_a_guests_throttles_are_named_through_that_noise(small):
         matrix = Simulation(small, **GUEST, **throttles, seed=seed).survey(emulated=True)
         expected = [("device", drives(small, 1)), ("shared", drives(small, 2, 3))]
         assert blamed(matrix) == expected, seed
+
+
+def test_a_cpu_that_slows_every_flow_alike_does_not_tie_a_drive_to_its_slower_neighbour(small):
+    sound = Simulation(small, speeds={0: 12, 1: 3, 2: 12, 3: 12}).run
+
+    def crowded(flows):
+        return [rate / len(flows) for rate in sound(flows)]
+
+    assert blamed(survey(small.layout(emulated=True), crowded)) == [("device", drives(small, 1))]

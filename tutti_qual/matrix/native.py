@@ -117,12 +117,14 @@ class NativeRig(Rig[Reader]):
             return Reader(accel, peer, self.targets[drive], self._chunk(drive, gpu), stack)
 
     def _chunk(self, drive: Device, gpu: Device) -> int:
-        """A few fit in a trial, and every drive's fits in half of the GPU's BAR."""
+        """A few fit in a trial. Every drive's fits in half of the GPU's BAR."""
         bars = (
             each.largest_bar // 2 // len(self.targets) for each in gpu.functions if each.largest_bar
         )
         most = _EMULATED_CHUNK if self.layout.emulated else _CHUNK
-        return min([most, *bars, int(self._speeds[drive] * MIB * self.seconds / _LEAST_CHUNKS)])
+        # A launch costs an emulated CPU so much that short chunks would measure only that.
+        seconds = self.seconds / (1 if self.layout.emulated else _LEAST_CHUNKS)
+        return min([most, *bars, int(self._speeds[drive] * MIB * seconds)])
 
     def _move(self, movers: Sequence[Reader]) -> list[float]:
         return read_together(movers, self.seconds, 0.02 if self.layout.emulated else 0.001)

@@ -15,7 +15,8 @@ class Sharing:
     """`together` holds the repeats of a run of every drive, each with the flows that it is to have.
 
     A group is named only if its members slow each other with nothing else running, and if the host
-    as a whole is not the limit: a link of theirs is full, or as many other drives move more.
+    as a whole is not the limit: a link of theirs is full, or one of them is faster among as many
+    other drives, which also move more in all.
     """
 
     def __init__(self, trials: Trials, together: Sequence[Mapping[Flow, float]]) -> None:
@@ -107,11 +108,13 @@ class Sharing:
         def shows() -> bool:
             seen.append(self._trials.run(self._flows_of(core)))
             rates = self._by_drive(seen[-1])
-            if not self._full_hops(seen[-1]):
-                ceiling = self._share * self._total(control) if has_control else 0
-                if sum(rates.values()) >= ceiling:
-                    return False
-            return rates[drive] < self._share * self._total([drive])
+            if self._full_hops(seen[-1]):
+                return rates[drive] < self._share * self._total([drive])
+            if not has_control:
+                return False
+            others = self._run(control)
+            compared = (rates[drive], others[drive]), (sum(rates.values()), sum(others.values()))
+            return all(here < self._share * there for here, there in compared)
 
         if not self._trials.confirms(shows):
             return None
