@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tutti_qual.inventory import fields
 from tutti_qual.inventory.document import Node
+from tutti_qual.inventory.limits import read_limits
 from tutti_qual.inventory.loader import read_document, top_level
 from tutti_qual.inventory.model import Limit
-from tutti_qual.inventory.schema import read_limits
 from tutti_qual.inventory.source import Problem
 
 Models = Mapping[str, Mapping[str, Limit]]

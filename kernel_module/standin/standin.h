@@ -3,6 +3,7 @@
 #ifndef STANDIN_H
 #define STANDIN_H
 
+#include <linux/fs.h>
 #include <linux/kref.h>
 #include <linux/list.h>
 #include <linux/mutex.h>
@@ -37,8 +38,14 @@ extern struct list_head standin_pins;
 extern struct standin_counters standin_counters;
 extern u64 standin_left_mapped;
 
-/* memory.c */
+/* mapping.c */
 struct standin_block *standin_block_at(u64 vaddr, u64 size, u64 *first);
+int standin_mmap(struct file *filp, struct vm_area_struct *vma);
+unsigned long standin_place(struct file *filp, unsigned long hint, unsigned long length,
+			    unsigned long pgoff, unsigned long flags);
+
+/* memory.c */
+struct standin_block *standin_block_find(struct file *filp, u64 offset, bool unlink);
 u64 standin_block_page(const struct standin_block *block, u64 page);
 void standin_block_put(struct standin_block *block);
 
