@@ -17,3 +17,11 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path == Path(__file__).with_name("guest"):
         return not (config.option.vm or config.option.inventory) or None
     return None
+
+
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored, and Python leaves it so."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

@@ -225,11 +225,12 @@ def test_a_batch_that_cannot_be_polled_keeps_its_memory(through_library, monkeyp
     assert releases_nothing(load, own, monkeypatch)
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_stops_the_threads(make):
     load = make("staged")
     threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        load.run(600)
+        load.run(120)
     assert not any(thread.lane.is_stuck for thread in load._threads)
 
 

@@ -1,5 +1,3 @@
-import signal
-
 import pytest
 
 from .model_drive import ModelDrive
@@ -9,11 +7,3 @@ from .model_drive import ModelDrive
 def model():
     with ModelDrive() as drive:
         yield drive
-
-
-@pytest.fixture
-def interruptible():
-    """A shell starts its background jobs with SIGINT ignored, and Python leaves it so."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)

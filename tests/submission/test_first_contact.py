@@ -71,14 +71,11 @@ def test_a_failure_before_the_two_meet_blames_no_rung():
     assert contact.calls == ["prepare", "close"]
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_waits_for_the_step_and_gives_everything_back():
     contact = Contact(pin=lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            climb(contact, FINDINGS)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        climb(contact, FINDINGS)
     assert contact.calls == ["prepare", "pin", "close"]
 
 
