@@ -77,8 +77,8 @@ def test_rings_that_overlap_in_one_dmabuf_are_refused(standin_gpu, queues, keep)
     memory, group = standin_gpu.allocate(2 * SIZE), queues.group
     fd, names = keep(standin_gpu.export(memory.address)).fd, (memory.address, memory.address + SIZE)
     queues.device.map_dmabuf(fd, 0, names[0], 2, MapKind.RING_SQ, group)
-    with queues.device.map_dmabuf(fd, HOST_PAGE, names[1], 2, MapKind.RING_CQ, group):
-        expect.refused(ask.add(group, [names]), "a CQ that starts inside its SQ")
+    with queues.device.map_dmabuf(fd, 0, names[1], 2, MapKind.RING_CQ, group):
+        expect.refused(ask.add(group, [names]), "a CQ that is its SQ by another name")
     queues.device.map_dmabuf(fd, SIZE, names[1], 2, MapKind.RING_CQ, group)
     expect.accepted(ask.add(group, [names]), "a CQ that follows its SQ")
 
@@ -157,3 +157,13 @@ def test_udmabuf_carries_rings_and_data_and_is_not_direct(udmabuf, queues):
     cq = mapped(HUGE_PAGE // 4, queues.info.q_depth * 16, MapKind.RING_CQ)
     with mapped(DEVICE_PAGE, SIZE) as data:
         moves_data(queues, queues.attach([(sq.address, cq.address)])[0], data)
+
+
+@pytest.mark.module_wide
+def test_ring_that_starts_within_anothers_page_of_a_udmabuf_is_refused(udmabuf, queues):
+    """The stand-in scatters its pages, so only this buffer maps from within a device page."""
+    (fd, address), group = udmabuf, queues.group
+    names = address, address + HUGE_PAGE // 2
+    queues.device.map_dmabuf(fd, 0, names[0], 2, MapKind.RING_SQ, group, direct=False)
+    queues.device.map_dmabuf(fd, HOST_PAGE, names[1], 2, MapKind.RING_CQ, group, direct=False)
+    expect.refused(ask.add(group, [names]), "a CQ that starts inside its SQ")
