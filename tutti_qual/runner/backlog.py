@@ -67,7 +67,7 @@ class Backlog:
         config = self._context.config
         site = replace(self._context.site, earlier_logs=self._context.logs.copy())
         closed = (Bdf.parse(at) for at, x in self._context.earlier_stops if at and x.ends_writes)
-        unfit = tuple({*unfit, *closed}) if not site.in_vm else unfit
+        unfit = tuple(sorted({*unfit, *closed})) if not site.in_vm else unfit
         job = Job(
             replace(site, target=self.target, together=together, unfit=unfit),
             tuple(step.id for step in self.pending),
