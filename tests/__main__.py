@@ -55,6 +55,8 @@ def long_stages():
             kernel += ["--via=snvme", "--via=stock"]
             kernel += ["-k", "not submission_standin"]  # test_submission_gpu.py does as much
             yield suites(f"linux-{series}", *kernel, "-m", f"({DRIVES}) and not (perf or iommu)")
+    yield "packaging", ["pytest", "-q", "tests/packaging"]
+    yield "lab", ["pytest", "-q", "tests/lab"]
     profile = ["--inventory=inventory/profiles.yaml", "--no-html", "--host"]
     yield suites(
         "odd-controllers",
@@ -68,8 +70,6 @@ def long_stages():
     )
     moves = "test_udev or smoke_bind or test_bind or test_reload or test_filesystem"
     yield suites("udev", *profile, "udev", "-n1", "-m", DRIVES, "-k", moves)
-    yield "packaging", ["pytest", "-q", "tests/packaging"]
-    yield "lab", ["pytest", "-q", "tests/lab"]
 
 
 def run_stage(name, words):
