@@ -29,8 +29,10 @@ def with_outcome(finished, *outcomes):
 
 @pytest.fixture(scope="module")
 def tutti(tmp_path_factory):
-    words = ["-m", "(safe or destructive) and not perf", "--tgt=00:04.0", "--tgt=00:05.0"]
-    words += ["-k", "not submission_standin"]  # test_submission_gpu.py does as much
+    words = ["-m", "(safe or destructive) and (matrix or not perf)"]
+    words += ["--tgt=00:04.0", "--tgt=00:05.0"]
+    # test_submission_gpu.py does as much as the stand-in's tests. The native matrix pins memory.
+    words += ["-k", "not submission_standin and (not matrix or by_native_submission)"]
     return qualify_with("tutti", tmp_path_factory.mktemp("tutti"), *words)
 
 
@@ -53,6 +55,10 @@ def test_the_dmabuf_tests_are_skipped_and_the_gpu_meets_a_drive(tutti):
     assert reasons == {"this snvme has no MAP_DMABUF, which our module adds to the ABI"}
     assert [test for test in passed if "test_dmabuf" in test] == []
     assert any("first_contact" in test for test in passed)
+
+
+def test_the_native_matrix_passes_although_a_close_unpins_other_maps(tutti):
+    assert any("by_native_submission" in test for test in with_outcome(tutti, "passed"))
 
 
 def test_the_drives_pass_and_the_module_fails(tutti):

@@ -11,6 +11,7 @@ from tutti_native.errors import DeadlineError
 from tutti_native.gds.load import Target
 from tutti_native.nvme.metrics import MIB
 from tutti_native.resource import Resource
+from tutti_native.snvme import Device as Node
 from tutti_native.submit.batch import Extent, Opcode
 from tutti_native.submit.contents import Contents
 from tutti_native.submit.drive import Drive
@@ -93,6 +94,8 @@ def read_together(readers: Sequence[Reader], seconds: float, nap: float = 0.001)
 
 
 class NativeRig(Rig[Reader]):
+    """A drive's file outlives every reader: in Tutti's module, a close unpins the others' maps."""
+
     def __init__(
         self,
         layout: Layout,
@@ -103,6 +106,8 @@ class NativeRig(Rig[Reader]):
         super().__init__(layout, targets, accels)
         self._drives = drives
         self._speeds: dict[Device, float] = {}
+        self._nodes: dict[Device, Node] = {}
+        self._files = ExitStack()
 
     def _into_memory(self, drives: Sequence[Device]) -> list[float]:
         rates = super()._into_memory(drives)
@@ -111,9 +116,10 @@ class NativeRig(Rig[Reader]):
 
     def _make(self, drive: Device, gpu: Device) -> Reader:
         accel = self.accels[gpu]
+        if drive not in self._nodes:
+            self._nodes[drive] = self._files.enter_context(self._drives[drive].open())
         with ExitStack() as stack:
-            node = stack.enter_context(self._drives[drive].open())
-            peer = stack.enter_context(PeerDrive(accel, node, drive.label))
+            peer = stack.enter_context(PeerDrive(accel, self._nodes[drive], drive.label))
             return Reader(accel, peer, self.targets[drive], self._chunk(drive, gpu), stack)
 
     def _chunk(self, drive: Device, gpu: Device) -> int:
@@ -128,3 +134,7 @@ class NativeRig(Rig[Reader]):
 
     def _move(self, movers: Sequence[Reader]) -> list[float]:
         return read_together(movers, self.seconds, 0.02 if self.layout.emulated else 0.001)
+
+    def close(self) -> None:
+        with self._files:
+            super().close()
