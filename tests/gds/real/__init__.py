@@ -1,6 +1,5 @@
 """The vendors' own libraries, and a CUDA installation in which only cuFile is real."""
 
-import asyncio
 import json
 import sys
 from pathlib import Path
@@ -46,19 +45,8 @@ SPELLINGS = """
 
 def conda(name, specs, alone=False):
     """A folder with these packages of conda-forge and, unless `alone`, with what they need."""
-
-    async def install(folder):
-        import rattler
-
-        records = await rattler.solve(
-            ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
-        )
-        named = [spec.partition("=")[0] for spec in specs]
-        wanted = [each for each in records if each.name.normalized in named or not alone]
-        await rattler.install(wanted, folder / "env", folder / "packages", show_progress=False)
-
-    root = cached(name, lambda folder: asyncio.run(asyncio.wait_for(install(folder), SECONDS)))
-    return root / "env"
+    install = [sys.executable, HERE / "conda_forge.py", *specs, *["--alone"] * alone, "--into"]
+    return cached(name, lambda folder: run([*install, folder], timeout=SECONDS)) / "env"
 
 
 def cufile(release):
