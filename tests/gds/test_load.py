@@ -1,5 +1,6 @@
 """The load generator on HOST and on a stand-in library: what it moves, and what it must catch."""
 
+import itertools
 import os
 import signal
 import threading
@@ -11,7 +12,7 @@ import pytest
 from tutti_native import numa
 from tutti_native.accel import Accelerator
 from tutti_native.errors import DeadlineError, SetupError
-from tutti_native.gds._gds import ffi
+from tutti_native.gds._gds import ffi, lib
 from tutti_native.gds.flavours import CUFILE
 from tutti_native.gds.hostfiles import HostFiles
 from tutti_native.gds.library import Driver, GdsLibrary
@@ -182,6 +183,35 @@ def test_a_lost_read_is_caught_where_the_buffer_last_held_that_block(through_lib
     monkeypatch.setenv("GDS_FAULT", "lost-read")
     with pytest.raises(WrongDataError, match="never arrived"):
         load.run()
+
+
+@pytest.mark.parametrize("mode", ["staged", "cpu"])
+@pytest.mark.parametrize("size", [SIZE, SIZE * BLOCKS], ids=["another_block", "the_same_block"])
+@pytest.mark.parametrize(
+    ("lost", "words"),
+    [
+        (slice(None), "never arrived"),
+        (slice(700, None), "never arrived"),
+        (slice(576, 640), "is corrupt"),
+    ],
+    ids=["all", "the_end", "within_a_sector"],
+)
+def test_lost_bytes_are_caught_whatever_host_memory_held(make, mode, size, lost, words):
+    load, calls = make(mode, size=size, threads=1, verify=True), itertools.count()
+    struct = load._threads[0].lane.struct
+
+    @ffi.callback(ffi.typeof(struct.plain[0]))
+    def read(fd, base, size, offset, skip):
+        slot = memoryview(ffi.buffer(ffi.cast("char *", base) + skip, size))
+        held = bytes(slot)
+        moved = os.preadv(int(ffi.cast("intptr_t", fd)), [slot], offset)
+        if next(calls) == 20:  # by now each slot has been used
+            slot[lost] = held[lost]
+        return moved
+
+    struct.way, struct.plain[0] = lib.TL_PLAIN, read
+    with pytest.raises(WrongDataError, match=words):
+        load.run(30)
 
 
 @pytest.mark.parametrize("percent", [0, 100], ids=["to_the_gpu", "from_the_gpu"])

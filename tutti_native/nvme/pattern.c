@@ -118,8 +118,8 @@ static enum tq_damage diagnose(const uint8_t *sector, size_t first, size_t wrong
     }
     if (only(sector, SECTOR, 0) || only(sector, SECTOR, 0xff))
         return TQ_UNWRITTEN;
-    /* A transfer may stop short within a sector. */
-    if (first <= SECTOR - 4 && only(sector + first, SECTOR - first, TQ_POISON_BYTE))
+    /* A transfer may stop short within a sector, and only the sector's end may be poisoned. */
+    if (first <= SECTOR - 4 && only(sector + SECTOR - 4, 4, TQ_POISON_BYTE))
         return TQ_UNTOUCHED;
     return wrong > SECTOR - SECTOR / 16 ? TQ_FOREIGN : TQ_CORRUPT;
 }

@@ -21,6 +21,7 @@ struct tl_transfer {
     int64_t offset, skip, result; /* `skip` counts from the lane's base */
     int writes, number, state;    /* errno, and a batch's state */
     struct tl_stamp stamp;
+    bool may_be_there; /* its slot may hold this very block already */
 };
 
 struct tl_lane {

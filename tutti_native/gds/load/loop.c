@@ -39,6 +39,7 @@ static void plan(struct tl_loop *loop, struct tl_bank *bank)
         bool writes = rolls_a_write(loop);
         if (writes && loop->rewrites)
             loop->rewrites[block]++;
+        struct tl_transfer before = bank->transfers[bank->planned];
         bank->transfers[bank->planned] = (struct tl_transfer){
             .file = loop->file,
             .size = size,
@@ -46,6 +47,7 @@ static void plan(struct tl_loop *loop, struct tl_bank *bank)
             .skip = start_of(loop, bank) + bank->planned * size,
             .writes = writes,
             .stamp = {block, 1 + (loop->rewrites ? loop->rewrites[block] : 0)},
+            .may_be_there = !before.stamp.version || before.stamp.block == block,
         };
     }
 }
@@ -143,6 +145,19 @@ static bool await_bank(struct tl_loop *loop, struct tl_bank *bank, const struct 
     return !loop->lane->failure;
 }
 
+/*
+ * Another block's data fails the check as poison would, in every word. So it is enough to poison
+ * the end of each sector, which tells a read that never arrived from a misplaced one.
+ */
+static void poison(char *slot, const struct tl_transfer *read)
+{
+    if (read->may_be_there)
+        tq_poison(slot, read->size);
+    else
+        for (size_t end = SECTOR; end <= read->size; end += SECTOR)
+            memset(slot + end - 8, TQ_POISON_BYTE, 8);
+}
+
 /* Returns whether to go on. */
 static bool move_bank(struct tl_loop *loop, struct tl_bank *bank, uint64_t until, const int *stop)
 {
@@ -151,7 +166,7 @@ static bool move_bank(struct tl_loop *loop, struct tl_bank *bank, uint64_t until
         unsigned left = bank->planned - bank->moved, count = left < loop->depth ? left : loop->depth;
         for (unsigned i = 0; i < count && loop->verifies && loop->host; i++)
             if (!next[i].writes)
-                tq_poison(loop->host + next[i].skip, next[i].size);
+                poison(loop->host + next[i].skip, &next[i]);
         if (!move(loop->lane, next, count))
             return false;
         bank->moved += count;
@@ -168,8 +183,12 @@ void tl_run(struct tl_loop *loop, uint64_t length_ns, const struct tl_damage *da
     loop->limit = length_ns ? UINT64_MAX : loop->cursor + loop->blocks;
     lane->started_at = now();
     uint64_t until = length_ns ? lane->started_at + length_ns : UINT64_MAX;
-    for (bank = banks; bank < end; bank++)
+    for (bank = banks; bank < end; bank++) {
+        /* The last run's plans do not say what the slots hold: some were never carried out. */
+        for (unsigned i = 0; i < loop->slots; i++)
+            bank->transfers[i].stamp.version = 0;
         turn_bank(loop, bank);
+    }
     for (bank = banks; await_bank(loop, bank, damage) && move_bank(loop, bank, until, stop);) {
         turn_bank(loop, bank);
         bank = bank + 1 < end ? bank + 1 : banks;
