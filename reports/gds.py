@@ -19,7 +19,7 @@ from tutti_qual.reports.charts import Bar, bar_chart
 from tutti_qual.reports.model import Measurement
 
 
-def _attach(text: str, name: str) -> None:
+def attach_text(text: str, name: str) -> None:
     if text.strip():
         allure.attach(text[-100_000:], name, allure.attachment_type.TEXT)
 
@@ -30,7 +30,7 @@ def attaching_kernel_log() -> Iterator[None]:
     with ExitStack() as stack:
         with suppress(SetupError):
             log = stack.enter_context(KernelLog())
-            stack.callback(lambda: _attach(log.text(), "kernel log"))
+            stack.callback(lambda: attach_text(log.text(), "kernel log"))
         yield
 
 
@@ -42,7 +42,7 @@ def reporting_library(record: Recorder, gpu: int, library: GdsLibrary) -> Iterat
     try:
         yield
     finally:
-        _attach(library.log.news() if library.log else "", f"{library} log")
+        attach_text(library.log.news() if library.log else "", f"{library} log")
 
 
 def report_proofs(record: Recorder, host: GdsHost, gpu: int) -> dict[Path, Mapping[Kind, Proof]]:
@@ -56,11 +56,11 @@ def report_proofs(record: Recorder, host: GdsHost, gpu: int) -> dict[Path, Mappi
         if where := f" in {folder}" * (len(found) > 1):
             record.describe(f"gpu {gpu} gds path{where}", summary(proofs))
         verdicts = (f"{kind}: {x.verdict.value}: {x.evidence}" for kind, x in proofs.items())
-        _attach("\n".join(verdicts), f"each kind of transfer{where}")
+        attach_text("\n".join(verdicts), f"each kind of transfer{where}")
         for name, seen in proofs[Kind()].runs.items():
             runs = ((kind, x.runs[name]) for kind, x in proofs.items() if name in x.runs)
             parts = (f"== {kind}: {x.error or 'verified'}\n{x.log[-8000:]}" for kind, x in runs)
-            _attach("\n".join(parts), name + where)
+            attach_text("\n".join(parts), name + where)
             if seen.emulated:
                 record.emulated()
     return found
@@ -95,7 +95,9 @@ def report_loads(
         if path:
             paths[job] = path
     allure.attach(bar_chart(bars), "bandwidth", allure.attachment_type.SVG)
-    _attach("\n".join(f"{job}: {path}" for job, path in paths.items()), "the path of each figure")
+    attach_text(
+        "\n".join(f"{job}: {path}" for job, path in paths.items()), "the path of each figure"
+    )
     if others := [
         f"{k} ({x.verdict.value})" for k, x in paths.items() if x.verdict is not Verdict.DIRECT
     ]:

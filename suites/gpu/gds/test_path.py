@@ -7,6 +7,7 @@ from tutti_native.gds.kinds import KINDS
 from tutti_native.gds.probe import Subject, observe
 from tutti_native.gds.proof import summary
 from tutti_native.gds.verify import WrongDataError, fresh_data
+from tutti_qual.reports.gds import attach_text
 
 pytestmark = [pytest.mark.gpu, pytest.mark.claim("gds-path")]
 
@@ -58,5 +59,10 @@ def test_every_other_kind_of_transfer_is_direct(require_direct):
 def test_a_process_exits_cleanly(gds, gds_scratch, accel, tidy):
     path = gds_scratch.file(fresh_data(1 << 20))
     seen = observe(Subject(str(path), accel.vendor.name, accel.index, tidy=tidy))
-    assert not seen.error, seen.log
-    assert not seen.ending, f"after a good read, the process ended with {seen.ending}\n{seen.log}"
+    attach_text(seen.log, "the process's log")
+    assert not seen.error, f"{seen.error} ({seen.ending or 'status 0'}): see the process's log."
+    assert not seen.ending, (
+        f"after a good read with {seen.library}, the process ended with {seen.ending}. "
+        f"It had {'closed the driver' if tidy else 'left the driver open'}, and had turned on any "
+        "statistics. Try a later release, or waive this test if your programs never end so."
+    )
