@@ -1,6 +1,6 @@
 """Checks whose failure says what was done, what was expected and what was seen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import pytest
@@ -14,6 +14,15 @@ def expect(done: str, seen: object, expected: object) -> None:
     __tracebackhide__ = True
     if seen != expected:
         raise AssertionError(said(done, expected, seen))
+
+
+def expect_each(done: str, seen: Sequence[object], expected: Sequence[object]) -> None:
+    """For long sequences. With -v or in CI, pytest takes minutes to explain a plain assert."""
+    __tracebackhide__ = True
+    expect(f"{done}, and counted the values", len(seen), len(expected))
+    if wrong := [at for at in range(len(seen)) if seen[at] != expected[at]]:
+        text = said(f"{done}, at index {wrong[0]}", expected[wrong[0]], seen[wrong[0]])
+        raise AssertionError(f"{text} ({len(wrong)} of {len(seen)} are wrong)")
 
 
 def expect_errno(done: str, answer: str) -> None:

@@ -11,6 +11,8 @@ from tutti_native.accel import CompileError, u32, u64
 from tutti_native.errors import DeadlineError
 from tutti_native.waiting import wait_until
 
+from .expect import expect_each
+
 SOURCE = Path(__file__).with_name("primitives.cu")
 WEAKENED = {"WEAKENED": 1}
 CLOCK_WATCH_SECONDS = 10
@@ -73,8 +75,9 @@ def check_atomic_cas(accel, kernels):
     blocks, threads = grid(accel)
     slots, wins = accel.zeros(4 * 4096), accel.zeros(4 * blocks * threads)
     kernels["atomic_cas"].run(blocks, threads, slots, u32(4096), wins)
-    claimed = {name: won for name, won in enumerate(numbers(wins), 1) if won}
-    assert claimed == Counter(numbers(slots))
+    claimed, held = [0, *numbers(wins)], Counter(numbers(slots))  # threads are named from 1
+    assert max(held) < len(claimed), "a slot holds the name of no thread"
+    expect_each("the slots that each thread won", claimed, [held[x] for x in range(len(claimed))])
 
 
 def pass_messages(accel, kernels, fenced):
@@ -161,11 +164,12 @@ class PrimitivesContract:
         blocks, threads = grid(accel)
         out = accel.zeros(4 * blocks * threads)
         kernels["shared"].run(blocks, threads, out, u64(accel.ticks(0.01)))
-        assert numbers(out) == [
+        mirrors = [
             (block + 1) * threads - 1 - thread
             for block in range(blocks)
             for thread in range(threads)
         ]
+        expect_each("each thread read its mirror's shared word", numbers(out), mirrors)
 
     def test_sync_threads_holds_everyone_for_the_last(self, accel, kernels):
         blocks, threads = grid(accel)

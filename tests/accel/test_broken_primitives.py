@@ -81,6 +81,13 @@ def test_wrong_primitive_fails_its_test_on_a_gpu(accel, tmp_path, macro):
         run_check(accel, header_with(tmp_path, macro, definition), prefix)
 
 
+@pytest.mark.parametrize("macro", ["SHARED", "ATOMIC_CAS"])
+def test_a_result_for_each_thread_fails_in_one_line(accel, tmp_path, macro):
+    prefix, definition = FAULTS[macro]
+    with pytest.raises(AssertionError, match=r"^[^\n]* at index \d+: [^\n]* are wrong\)$"):
+        run_check(accel, header_with(tmp_path, macro, definition), prefix)
+
+
 def test_wide_clock_of_32_bits_fails(accel, tmp_path):
     header = header_with(tmp_path, "CLOCK64", " ((long long)(TUTTI_CLOCK * 16u))")  # wraps soon
     with pytest.raises(AssertionError, match="fewer bits"):
