@@ -7,11 +7,19 @@ import pytest
 
 from tutti_native.accel import VENDORS, Accelerator
 from tutti_native.accel.detect import probe
+from tutti_native.cuda.context import smallest_context
+from tutti_native.nvme import pattern
 from tutti_native.process import run, which
+from tutti_native.submit import Opcode, Resident, SoftDrive, Volume
 from tutti_native.submit.kernels import SUBMIT
+from tutti_native.submit.resident import MOST_REQUESTS
 from tutti_qual.paths import SUITES_DIR
+from tutti_qual.suites.common.submission_io import KIB, MIB, Rig, blocks
 
 SUITE = SUITES_DIR / "gpu/test_submission.py"
+MEMCHECK = ["compute-sanitizer", "--tool", "memcheck", "--target-processes", "all"]
+# Under the sanitizer a kernel waits for the one before it, so none can run beside a resident one.
+BESIDE_A_RESIDENT = "takes_requests_with_no_launch or resident_kernel_stripes or cost_of_submitting"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -54,10 +62,27 @@ def test_doorbells_are_mmio_stores_in_the_machine_code():
     assert [len(re.findall(r"STG\S*\.MMIO\.SYS", each)) for each in kernels] == [2, 2]
 
 
+@pytest.mark.gpu
+def test_resident_kernel_moves_data_with_nothing_beside_it(accel):
+    """For memcheck, in place of the tests that it cannot run."""
+    volume = Volume(accel, [SoftDrive(accel, MIB) for _ in range(3)], stripe_unit=16 * KIB)
+    rig, extents, write = Rig(volume, 1), blocks(1 + MOST_REQUESTS), pattern.new_write()
+    whole = volume.batch(Opcode.READ, extents)
+    rig.contents.fill(whole, rig.buffer, write, rig.stream)
+    rig.stream.synchronize()
+    for opcode in (Opcode.WRITE, Opcode.READ):
+        requests = volume.requests(opcode, extents)
+        with smallest_context(accel) as context, Resident(rig.queues, rig.buffer, context) as it:
+            it.run(requests[:1])
+            it.run(requests[1:])
+        rig.contents.verify(whole, rig.buffer, write, rig.stream)  # which leaves poison
+        assert rig.contents.finish() == whole.size
+
+
 def test_memcheck_is_clean(tmp_path):
     if not which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer, from the CUDA toolkit")
-    sanitizer = ["compute-sanitizer", "--tool", "memcheck", "--target-processes", "all"]
-    result = run_suite(tmp_path, under=sanitizer)
+    alone = f"{__file__}::{test_resident_kernel_moves_data_with_nothing_beside_it.__name__}"
+    result = run_suite(tmp_path, alone, "-k", f"not ({BESIDE_A_RESIDENT})", under=MEMCHECK)
     assert "ERROR SUMMARY: 0 errors" in result.stdout
     assert result.returncode == 0, result.stdout
