@@ -2,6 +2,7 @@
 
 import csv
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tests.runs import qualify, write
 from tutti_native.errors import SetupError
 from tutti_native.gds import files
+from tutti_native.process import run as run_program
 from tutti_qual.errors import NotApplicableError
 from tutti_qual.host.gds import temporary_scratch
 from tutti_qual.paths import SUITES_DIR
@@ -121,6 +123,12 @@ def test_a_missing_or_full_folder_is_refused(tmp_path):
     with pytest.raises(SetupError, match="MiB free"):
         files.Scratch(tmp_path, 1 << 60)
     assert os.listdir(tmp_path) == []
+
+
+def test_a_folder_that_was_never_closed_goes_with_its_process(tmp_path):
+    code = f"import sys, {files.__name__} as f; print(f.Scratch(f.Path(sys.argv[1])).file(b'x'))"
+    made = run_program([sys.executable, "-c", code, tmp_path], timeout=60).stdout
+    assert made.startswith(str(tmp_path)) and os.listdir(tmp_path) == []
 
 
 def test_host_tests_move_on_from_a_folder_without_o_direct(tmp_path, folder, monkeypatch):
