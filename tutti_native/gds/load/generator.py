@@ -32,6 +32,9 @@ KERNEL = Path(__file__).with_name("turn.cu")
 # Small transfers share a copy and a launch, up to this many bytes.
 BANK_BYTES = 512 << 10
 BANKS = 2
+# Small staged transfers have one bank, of this size: keeping the buffers in the CPU's cache gains
+# more than overlapping so short a copy.
+STAGING_BYTES = 256 << 10
 _REGISTERED_SLOTS = 16
 _BLOCK_THREADS, _MOST_BLOCKS = 128, 256
 # An accelerator's and a library's lists of what they own are for one thread at a time.
@@ -70,9 +73,11 @@ class Load(Resource):
         # A bank is whole batches, and never holds a block twice.
         uses_gpu = self._accel and (job.verify or job.mode == "staged")
         most = _REGISTERED_SLOTS if self._driver and job.call == "batch" else lib.TL_SLOTS
-        room = min(BANK_BYTES // job.size, most, self._blocks // job.threads)
+        stays_cached = job.mode == "staged" and job.size * job.depth < STAGING_BYTES
+        bank = STAGING_BYTES if stays_cached else BANK_BYTES
+        room = min(bank // job.size, most, self._blocks // job.threads)
         self._slots = max(room // job.depth if uses_gpu else 1, 1) * job.depth
-        self._banks = BANKS if uses_gpu else 1
+        self._banks = BANKS if uses_gpu and not stays_cached else 1
         self._threads: list[_Thread] = []
         self._failed = False
         with _setting_up, numa.running_on(self.cpus), ExitStack() as self._stack:

@@ -1,7 +1,7 @@
 /*
  * The hot loop. A thread's buffers are slots, in one or two banks. While the storage works on one
  * bank, the GPU "turns" the other: it copies and checks what was read, and readies what is to be
- * written. So a bank costs one copy, one launch and one event, and the thread seldom waits for it.
+ * written. So a bank costs one copy, one launch and one event. With only one, the two take turns.
  */
 
 /* A permutation of the thread's blocks, so that no batch has a block twice. */
