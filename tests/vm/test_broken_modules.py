@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runs import qualify
+from tests.runs import qualify, write
 from tutti_native.process import which
 from tutti_qual.paths import SUITES_DIR
 from tutti_qual.toolchain.module_build import build_module
@@ -15,9 +15,9 @@ REMOVES = "test_remove_after_unmap_and_close_deletes_the_node"
 pytestmark = pytest.mark.timeout(3600)
 
 
-def qualify_with(fault, folder, *tests):
+def qualify_with(fault, folder, *tests, target="00:05.0"):
     built = build_module(find_kernel(None).headers, faults=True)
-    options = ["--vm", "--tgt=00:05.0", f"--module-dir={built}", f"--module-param=fault={fault}"]
+    options = ["--vm", f"--tgt={target}", f"--module-dir={built}", f"--module-param=fault={fault}"]
     return qualify(folder, *options, *(SUITES_DIR / test for test in tests))
 
 
@@ -34,6 +34,52 @@ def test_a_crash_on_removal_fails_only_the_test_of_that(tmp_path):
     assert finished.outcomes("vm") == {**passed, crashes: "failed"}
     assert finished.tests("vm")[crashes]["category"] == "kernel defect"
     assert finished.status == 1
+
+
+AFTER_AN_UNMAP = """
+    import os
+    import time
+
+    import pytest
+
+    from tutti_native.snvme import HostBuffer
+    from tutti_qual.drive import rings
+    from tutti_qual.suites.destructive.conformance import test_add_queue as suite
+
+
+    @pytest.mark.destructive
+    @pytest.mark.iommu
+    def test_it(drive, bound, huge_pages, request):
+        def keep(resource):
+            request.addfinalizer(resource.close)
+            return resource
+
+        def free_a_falling_run():
+            # The IOMMU layer frees addresses a little later, into the list of any one CPU.
+            for cpu in [*range(os.cpu_count())] * 20:
+                os.sched_setaffinity(0, {cpu})
+                with rings.unused_addresses(bound):
+                    run = bound.map_host(memory.address, 64)
+                time.sleep(0.1)
+                run.close()
+                time.sleep(0.1)
+                if keep(bound.map_host(memory.address, 16)).contiguous:
+                    return
+            pytest.fail("single pages never looked like one run")
+
+        memory = keep(HostBuffer(1 << 20))
+        free_a_falling_run()
+        assert rings.are_scattered(drive.node)
+        free_a_falling_run()
+        with pytest.raises(AssertionError, match="one run of bus addresses"):
+            suite.test_ring_on_a_huge_page_is_contiguous_behind_an_iommu(bound, keep, huge_pages)
+"""
+
+
+def test_pages_mapped_singly_are_found_where_freed_addresses_would_hide_them(tmp_path):
+    test = write(tmp_path, "test_after_an_unmap.py", AFTER_AN_UNMAP)
+    finished = qualify_with("host-pages-mapped-singly", tmp_path, test, target="00:04.0")
+    assert finished.outcomes("vm") == {"test_it": "passed"}
 
 
 @pytest.fixture

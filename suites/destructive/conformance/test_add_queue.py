@@ -20,6 +20,7 @@ from tutti_native.snvme import (
     raw,
 )
 from tutti_native.snvme.group import CQ_ENTRY, SQ_ENTRY
+from tutti_qual.drive.rings import unused_addresses
 
 from ...safe.conformance import ask, expect
 from ...safe.conformance.holding import abi_rule, defect
@@ -254,6 +255,7 @@ def test_ring_on_a_huge_page_is_contiguous_behind_an_iommu(bound, keep, huge_pag
     huge, group = keep(HostBuffer(HUGE_PAGE, huge=True)), keep(bound.create_group())
     request, received = abi.map_request(huge.address, 16, MapKind.RING_SQ, group.id)
     what = "a MAP of 16 consecutive pages as a ring, behind an IOMMU"
-    expect.accepted(ask.send(bound, Ioctl.MAP_HOST_MEMORY, request), what)
+    with unused_addresses(bound):
+        expect.accepted(ask.send(bound, Ioctl.MAP_HOST_MEMORY, request), what)
     steps = sorted({after - before for before, after in itertools.pairwise(received)})
     expect.that(what, steps == [HOST_PAGE], "one run of bus addresses", f"steps of {steps} bytes")
