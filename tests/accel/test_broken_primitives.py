@@ -88,6 +88,12 @@ def test_a_result_for_each_thread_fails_in_one_line(accel, tmp_path, macro):
         run_check(accel, header_with(tmp_path, macro, definition), prefix)
 
 
+def test_a_swap_that_stores_another_value_fails(accel, tmp_path):
+    wrong = "(p, e, v) (*(p) == (e) ? slow_swap(p, e, ~(v)) : *(p))"
+    with pytest.raises(AssertionError, match="the name of no thread"):
+        run_check(accel, header_with(tmp_path, "ATOMIC_CAS", wrong), "atomic_cas")
+
+
 def test_wide_clock_of_32_bits_fails(accel, tmp_path):
     header = header_with(tmp_path, "CLOCK64", " ((long long)(TUTTI_CLOCK * 16u))")  # wraps soon
     with pytest.raises(AssertionError, match="fewer bits"):
