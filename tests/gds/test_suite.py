@@ -2,7 +2,6 @@
 
 import csv
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,6 @@ import pytest
 from tests.runs import qualify, write
 from tutti_native.errors import SetupError
 from tutti_native.gds import files
-from tutti_native.process import run as run_program
 from tutti_qual.errors import NotApplicableError
 from tutti_qual.host.gds import temporary_scratch
 from tutti_qual.paths import SUITES_DIR
@@ -125,10 +123,26 @@ def test_a_missing_or_full_folder_is_refused(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
-def test_a_folder_that_was_never_closed_goes_with_its_process(tmp_path):
-    code = f"import sys, {files.__name__} as f; print(f.Scratch(f.Path(sys.argv[1])).file(b'x'))"
-    made = run_program([sys.executable, "-c", code, tmp_path], timeout=60).stdout
-    assert made.startswith(str(tmp_path)) and os.listdir(tmp_path) == []
+INTERRUPTED_TEARDOWN = """
+    import pytest
+
+    @pytest.fixture
+    def interrupted(gds_scratch):
+        yield
+        raise KeyboardInterrupt
+
+    @pytest.mark.gpu
+    def test_it(gds_scratch, interrupted):
+        print(gds_scratch.file(b"x"), file=open(__file__ + ".made", "w"), flush=True)
+"""
+
+
+def test_an_interrupt_during_teardown_leaves_no_folder(install, tmp_path, folder):
+    install("hip")
+    sample = write(tmp_path, "test_interrupted.py", INTERRUPTED_TEARDOWN)
+    qualify(tmp_path, sample, "--accel=hip", f"--gds-dir={folder}")
+    assert Path(f"{sample}.made").read_text().startswith(str(folder))
+    assert os.listdir(folder) == []
 
 
 def test_host_tests_move_on_from_a_folder_without_o_direct(tmp_path, folder, monkeypatch):

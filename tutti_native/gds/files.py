@@ -1,6 +1,5 @@
 """Files of our own in someone else's folder."""
 
-import atexit
 import errno
 import os
 import shutil
@@ -46,7 +45,6 @@ class Scratch(Resource):
                 "Name a writable folder; a test run takes it from --gds-dir or `gds_dir:`."
             ) from None
         self._fds: list[int] = []
-        atexit.register(self.close)  # an interrupt during pytest's teardown skips the rest of it
 
     def file(self, data: bytes = b"", at: int = 0) -> Path:
         """A new file with `data` at offset `at`, on the drive and out of the page cache."""
@@ -76,4 +74,3 @@ class Scratch(Resource):
             os.close(self._fds.pop())
         if self.path.exists():
             shutil.rmtree(self.path)
-        atexit.unregister(self.close)
